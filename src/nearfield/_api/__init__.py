@@ -1,0 +1,1 @@
+"""The public functions: check, prepare, run, name the result."""

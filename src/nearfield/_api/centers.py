@@ -1,0 +1,164 @@
+"""Records against centres: the nearest, the two nearest, and membership weights."""
+
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from nearfield._api.ranking import against_centers, require_usable
+from nearfield._api.results import output
+from nearfield._engine.measure import Array, Measure, Ready, Table
+from nearfield._inputs.checks import positive_number
+from nearfield._reductions.matrix import fill_matrix
+from nearfield._reductions.search import search, settle
+from nearfield._reductions.weights import ON_ZERO, fill_weights
+
+
+class Nearest(NamedTuple):
+    """What `nearest` returns."""
+
+    index: Array  # type: ignore[assignment]
+    """The row of each record's nearest centre."""
+    distance: Array
+    """The distance to it."""
+
+
+class NearestTwo(NamedTuple):
+    """What `nearest_two` returns."""
+
+    index: Array  # type: ignore[assignment]
+    """The row of each record's nearest centre."""
+    distance: Array
+    """The distance to it."""
+    second_index: Array
+    """The row of the second-nearest centre."""
+    second_distance: Array
+    """The distance to that."""
+
+    @property
+    def gap(self) -> Array:
+        """``second_distance - distance``: 0 for a record that is as near to two centres."""
+        return self.second_distance - self.distance
+
+
+def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -> tuple[Array, Array]:
+    records, others, measure, single = against_centers(X, centers, metric, params, k)
+    index, distance, flagged = search(records, others, measure, k)
+    if flagged:
+        require_usable(records, others, measure)
+        row = settle(records, others, measure, index, distance)
+        if row is not None:
+            raise _undefined(row, "any centre" if k == 1 else "two centres", measure)
+    return (index[:, 0], distance[:, 0]) if single else (index, distance)
+
+
+def _undefined(row: int, to: str, measure: Measure) -> ValueError:
+    return ValueError(f"row {row} of X has no defined distance to {to}: {measure.undefined}")
+
+
+def nearest(X: Any, centers: Any = None, metric: Any = "euclidean", **params: Any) -> Nearest:
+    """Each record's nearest centre, without a matrix of distances. Among equals the lowest index wins.
+
+    Parameters
+    ----------
+    X : array_like or data frame of shape (n, columns)
+        Records, one per row. With ``metric="precomputed"``, distances of shape (n, K) or (K,).
+    centers : array_like or data frame of shape (K, columns)
+        Left out with ``metric="precomputed"``.
+    metric : str or metric object
+        See :doc:`/metrics`.
+    **params
+        The metric's parameters. `V` and `VI` are never estimated here.
+
+    Returns
+    -------
+    Nearest
+        Two arrays of shape (n,), or two scalars for a single precomputed profile.
+
+    Raises
+    ------
+    ValueError
+        Naming the row, if a cell is missing or infinite, or a record has no defined distance.
+
+    Examples
+    --------
+    >>> import nearfield as nf
+    >>> nf.nearest([[0, 1], [9, 0]], [[0, 0], [5, 0]])
+    Nearest(index=array([0, 1]), distance=array([1., 4.]))
+    """
+    index, distance = _search(X, centers, metric, params, 1)
+    return Nearest(index[0], distance[0])
+
+
+def nearest_two(X: Any, centers: Any = None, metric: Any = "euclidean", **params: Any) -> NearestTwo:
+    """Each record's nearest and second-nearest centre. The arguments and errors are those of `nearest`.
+
+    Returns
+    -------
+    NearestTwo
+        Four arrays of shape (n,), and their `gap`.
+
+    Examples
+    --------
+    >>> import nearfield as nf
+    >>> found = nf.nearest_two([[-1, 0]], [[2, 0], [0, 0], [2, 1]])
+    >>> found.index, found.second_index, found.gap
+    (array([1]), array([0]), array([2.]))
+    """
+    index, distance = _search(X, centers, metric, params, 2)
+    return NearestTwo(index[0], distance[0], index[1], distance[1])
+
+
+def membership(
+    X: Any, centers: Any = None, metric: Any = "euclidean", *, q: float = 2.0, on_zero: str = "split", **params: Any
+) -> Array:
+    """Inverse-distance weights of each record for each centre: ``d_k**-q / sum(d**-q)``.
+
+    They are weights, not probabilities, and do not change when all distances are scaled. `X`, `centers`,
+    `metric` and the errors are those of `nearest`. A centre at an undefined distance weighs 0.
+
+    Parameters
+    ----------
+    q : float
+        Greater than 0. The larger it is, the more the nearest centre takes.
+    on_zero : {"split", "first", "raise"}
+        For a record that lies on centres: share the weight equally among them, give it to the one with
+        the lowest index, or raise ValueError.
+
+    Returns
+    -------
+    ndarray of shape (n, K)
+        Each row sums to 1. The shape is (K,) for a single precomputed profile.
+
+    Examples
+    --------
+    >>> import nearfield as nf
+    >>> nf.membership([[1], [0]], [[0], [4]])
+    array([[0.9, 0.1],
+           [1. , 0. ]])
+    """
+    q = positive_number(q, "q")
+    if not isinstance(on_zero, str) or on_zero not in ON_ZERO:
+        raise ValueError(f"on_zero must be 'split', 'first' or 'raise'; got {on_zero!r}")
+    records, others, measure, single = against_centers(X, centers, metric, params, 1)
+    weights = output((records.shape[0], others.shape[0]), measure.dtype)
+    if fill_weights(records, others, measure, q, on_zero, weights):
+        require_usable(records, others, measure)
+        failed = np.isnan(weights[:, 0])
+        if failed.any():
+            _explain_failed_weights(records, others, measure, int(failed.argmax()))
+    return weights[0] if single else weights
+
+
+def _explain_failed_weights(records: Table, others: Table, measure: Measure, row: int) -> NoReturn:
+    if isinstance(measure, Ready):
+        profile = records[row : row + 1]
+    else:
+        profile = np.empty((1, others.shape[0]), measure.dtype)
+        fill_matrix(records[row : row + 1], others, measure, profile)
+    if np.isnan(profile).all():
+        raise _undefined(row, "any centre", measure)
+    if (profile < 0).any():
+        raise ValueError(f"row {row} of X has a negative distance, which cannot be weighed")
+    if (profile == 0).any():
+        raise ValueError(f"row {row} of X is at zero distance from centre {np.argmax(profile == 0)}, and on_zero='raise'")
+    raise ValueError(f"the distances of row {row} of X are too large for {measure.dtype}; rescale the columns")

@@ -1,0 +1,51 @@
+"""What the functions that rank or weigh share: centres or ready distances in, a clear error out."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.measure import Measure, Ready, Table
+from nearfield._inputs.checks import require_finite
+from nearfield._inputs.numbers import working_dtype
+from nearfield._inputs.tables import as_numbers, is_sparse, read, single_record
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import bind
+
+_RANK = Purpose.RANK
+
+
+def is_precomputed(metric: Any) -> bool:
+    return isinstance(metric, str) and metric.lower() == "precomputed"
+
+
+def against_centers(X: Any, centers: Any, metric: Any, params: dict[str, Any], fewest: int) -> tuple[Table, Table, Measure, bool]:
+    """The records, the centres, their measure, and whether `X` was a single profile of ready distances."""
+    single = None
+    if centers is not None and not is_precomputed(metric):
+        records, others, measure = bind((X, centers), ("X", "centers"), metric, params, _RANK)
+    elif centers is not None:
+        raise ValueError("with metric='precomputed', X holds the distances: leave centers out")
+    elif not is_precomputed(metric):
+        raise TypeError("centers is required, unless metric='precomputed' and X holds the distances")
+    else:
+        single = single_record(X, "X")
+        records, others, measure = ready_distances(X if single is None else single, params)
+    if others.shape[0] < fewest:
+        raise ValueError(f"at least {fewest} {'centre is' if fewest == 1 else 'centres are'} needed; got {others.shape[0]}")
+    return records, others, measure, single is not None
+
+
+def ready_distances(X: Any, params: dict[str, Any]) -> tuple[Table, Table, Measure]:
+    if params:
+        raise TypeError(f"metric='precomputed' takes no parameters; got {', '.join(sorted(params))}")
+    if is_sparse(X):
+        raise TypeError("with metric='precomputed', X must be dense: an absent cell could mean zero or far away")
+    distances = as_numbers(read(X, "X"), "X")
+    count = distances.shape[1]
+    return distances, np.empty((count, 0)), Ready(working_dtype(distances, distances, None), count)
+
+
+def require_usable(records: Table, others: Table, measure: Measure, others_name: str = "centers") -> None:
+    """Some distance was not finite: raise if the input is to blame."""
+    require_finite(others, "X" if others is records else others_name, missing_allowed=measure.skips_missing)
+    require_finite(records, "X", missing_allowed=measure.skips_missing, distances=isinstance(measure, Ready))

@@ -1,0 +1,148 @@
+"""NumPy's functions on symbolic values, with a `log`, `exp` and `power` that stay in vector registers.
+
+LLVM would call the C library once per lane for those three.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nearfield._engine.symbolic import Operand, Value, aligned, greater, intrinsic, lesser, where
+
+_LARGEST_MULTIPLIED_POWER = 64
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """sum(c[i] * x**i), by Horner's rule."""
+    total: Value = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        total = total * x + coefficient
+    return total
+
+
+def _log2_parts(x: Value) -> tuple[Value, Value]:
+    """log2 of a positive, finite x as (whole, rest), with |rest| <= 1/2."""
+    limits = x.limits
+    subnormal = x < float(limits.smallest_normal)
+    x = where(subnormal, x * 2.0**limits.nmant, x)
+    exponent = (x.bits - aligned(math.sqrt(0.5), x)[0].bits) >> limits.nmant
+    mantissa = (x.bits - (exponent << limits.nmant)).as_float
+    whole = exponent.to(x.element)
+    # ln m = 2 atanh(s) = 2 (s + s^3/3 + s^5/5 + ...), and |s| < 0.172 for m in [sqrt(1/2), sqrt(2)).
+    s = (mantissa - 1) / (mantissa + 1)
+    series = [2 / math.log(2) / (2 * i + 1) for i in range(10 if limits.bits == 64 else 5)]
+    return where(subnormal, whole - limits.nmant, whole), (s * polynomial(s * s, series)).rounded
+
+
+def _exp2_of(scale: Value, whole: Value, rest: Operand) -> Value:
+    """2 ** (scale * (whole + rest)). The parts stay apart, so a large exponent costs no digits."""
+    limits = whole.limits
+    reach = limits.maxexp * 2 - 8
+    estimate = (scale * (whole + rest)).rounded
+    shifter = 1.5 * 2.0**limits.nmant  # adding it rounds to an integer, which the low bits then hold
+    shifted = lesser(reach, greater(-reach, estimate)) + shifter
+    fraction = (scale * whole - (shifted - shifter)) + scale * rest
+    fraction = lesser(1, greater(-1, fraction))
+    series = [math.log(2) ** i / math.factorial(i) for i in range(14 if limits.bits == 64 else 8)]
+    # Two factors, so that results overflow and underflow as a product does.
+    power = shifted.bits - aligned(shifter, whole)[0].bits
+    halves = [((part + (limits.maxexp - 1)) << limits.nmant).as_float for part in (power >> 1, power - (power >> 1))]
+    return (polynomial(fraction, series) * halves[0] * halves[1]).rounded  # type: ignore[no-any-return]
+
+
+def is_finite(x: Value) -> Value:
+    return abs(x) < math.inf  # type: ignore[no-any-return]
+
+
+def log2(x: Value) -> Value:
+    x = x.real
+    whole, rest = _log2_parts(x)
+    return where((x > 0) & (x < math.inf), whole + rest, where(x == 0, -math.inf, where(x > 0, x, math.nan)))
+
+
+def log1p(x: Value) -> Value:
+    # The ratio x / (u - 1) undoes the rounding of u (Goldberg, 1991, theorem 4).
+    u = x.real.rounded + 1
+    return where((u == 1) | (u == math.inf), x, np.log(u) * (x / (u - 1)))
+
+
+def exp(x: Value) -> Value:
+    x = lesser(1000, greater(-1000, x.real))
+    return _exp2_of(aligned(1 / math.log(2), x)[0], x, 0)
+
+
+def positive_power(size: Value, exponent: Value) -> Value:
+    """size ** exponent, for size >= 0 or NaN, and a finite exponent > 0."""
+    return where((size > 0) & (size < math.inf), _exp2_of(exponent, *_log2_parts(size)), size)
+
+
+def power_of_ratio(small: Value, large: Value, exponent: Value) -> Value:
+    """(small / large) ** exponent, for 0 < small <= large, also where the ratio itself would underflow."""
+    (small_whole, small_rest), (large_whole, large_rest) = _log2_parts(small), _log2_parts(large)
+    result = _exp2_of(exponent, small_whole - large_whole, small_rest - large_rest)
+    return where(large < math.inf, result, 0)
+
+
+def power(base: Operand, exponent: Operand) -> Value:
+    if isinstance(base, Value) and not isinstance(exponent, Value):
+        base = base.real
+        if 0 < abs(exponent) <= _LARGEST_MULTIPLIED_POWER and 2 * exponent == int(2 * exponent):
+            result = _multiplied_power(base, abs(exponent))
+            return result if exponent > 0 else 1 / result
+    base, exponent = (each.real for each in aligned(base, exponent))
+    size = positive_power(abs(base), abs(exponent))
+    size = where(exponent < 0, 1 / size, size)
+    is_odd = np.floor(exponent / 2) * 2 != exponent
+    signed = where(np.floor(exponent) == exponent, where(is_odd, -size, size), math.nan)
+    return where(exponent == 0, 1, where(base < 0, signed, size))
+
+
+def _multiplied_power(base: Value, exponent: float) -> Value:
+    if exponent == 0.5:
+        return intrinsic("sqrt", base)
+    if exponent == 1:
+        return base
+    if exponent % 2:
+        last = exponent % 1 or 1
+        return _multiplied_power(base, exponent - last) * _multiplied_power(base, last)  # type: ignore[no-any-return]
+    half = _multiplied_power(base, exponent / 2)
+    return half * half  # type: ignore[no-any-return]
+
+
+def _keeping_nan(a: Operand, b: Operand, choice: Value) -> Value:
+    a = aligned(a, b)[0]
+    return where(a != a, a, choice)
+
+
+Value.NUMPY.update(
+    {
+        np.absolute: abs,
+        np.fabs: abs,
+        np.negative: Value.__neg__,
+        np.square: lambda x: x * x,
+        np.sqrt: lambda x: intrinsic("sqrt", x.real),
+        np.floor: lambda x: intrinsic("floor", x.real),
+        np.ceil: lambda x: intrinsic("ceil", x.real),
+        np.sign: lambda x: where(x > 0, 1.0, where(x < 0, -1.0, x.real)),
+        np.minimum: lambda a, b: _keeping_nan(a, b, lesser(a, b)),
+        np.maximum: lambda a, b: _keeping_nan(a, b, greater(a, b)),
+        np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+        np.where: where,
+        np.isnan: lambda x: x != x,
+        np.isfinite: is_finite,
+        np.log2: log2,
+        np.log: lambda x: log2(x) * math.log(2),
+        np.log10: lambda x: log2(x) * math.log10(2),
+        np.log1p: log1p,
+        np.exp: exp,
+        np.power: power,
+    }
+)
+# A NumPy scalar on the left of an operator arrives as one of these.
+for _ufunc, _method in {
+    np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "truediv",
+    np.less: "lt", np.less_equal: "le", np.greater: "gt", np.greater_equal: "ge",
+    np.equal: "eq", np.not_equal: "ne", np.logical_and: "and", np.logical_or: "or",
+}.items():  # fmt: skip
+    Value.NUMPY[_ufunc] = lambda a, b, method=_method: getattr(Value, f"__{method}__")(*aligned(a, b))

@@ -1,0 +1,81 @@
+"""What a metric tells the engine: a few hooks in plain arithmetic on symbolic values."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from nearfield._engine import elementary  # noqa: F401  (gives symbolic values NumPy's functions)
+from nearfield._engine.symbolic import Value
+
+
+class Given:
+    """A formula's run-time parameters by name, beside `columns` and the rows' extras `x` and `y`."""
+
+    def __init__(self, read: Callable[[str], Any]) -> None:
+        self._read = read
+
+    def __getattr__(self, name: str) -> Any:
+        return self._read(name)
+
+
+class Fold(Protocol):
+    """Another pass over the columns of the same pairs."""
+
+    def __call__(self, term: Callable[[Any, Any, Given], Any], combine: Any = ...) -> Value: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Formula:
+    """distance = root(finish(combine of term(x[k], y[k]) over the columns k)).
+
+    A non-finite cell must make the result non-finite: that is how searches find bad input without a pass
+    of their own. The repr names the compiled code, so whatever changes the code must be a field.
+    """
+
+    split: bool = False
+    """Each column comes as two floats whose sum is the value; `x - y` and `x != y` use both."""
+
+    symmetric: ClassVar[bool] = True
+    totals: ClassVar[int] = 1
+    """How many values `term` returns; `finish` gets as many totals."""
+    start: ClassVar[float] = 0
+    extras: ClassVar[int] = 0
+    """Trailing columns of a prepared row that are not folded. `finish` reads them from `given.x` and `given.y`."""
+
+    @property
+    def cost(self) -> float:
+        """The time of one term, relative to a squared difference."""
+        return 1
+
+    @property
+    def scalars(self) -> Sequence[str]:
+        return ()
+
+    @property
+    def per_column(self) -> Sequence[str]:
+        return ()
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        raise NotImplementedError
+
+    def combine(self, total: Value, term: Value) -> Any:
+        return total + term
+
+    def finish(self, total: Any, given: Given) -> Any:
+        return total
+
+    def root(self, key: Value, given: Given) -> Any:
+        """A costly, increasing last step. Searches rank without it and apply it to the winners."""
+        return key
+
+    def trusted(self, limits: Any, given: Given) -> tuple[Any, Any] | None:
+        """The results that need no `rescue`, as (low, high or None for any finite one), from the dtype's `finfo`."""
+        return None
+
+    def rescue(self, fold: Fold, result: Value, given: Given) -> Any:
+        """The result again, by a slower route that is right over the whole range."""
+        raise NotImplementedError
+
+    @property
+    def has_root(self) -> bool:
+        return type(self).root is not Formula.root

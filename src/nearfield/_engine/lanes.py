@@ -1,0 +1,202 @@
+"""The bridge from symbolic code to Numba: vectors as a Numba type, and `staged` functions.
+
+A staged function runs at compile time on symbolic values, and its instructions land in the kernel that
+calls it. Kernels get their loops from Numba and their vector arithmetic from staged functions.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from nearfield._engine import symbolic
+from nearfield._engine.staging import Pointer
+from nearfield._engine.symbolic import BOOL, FLOATS, INT64, Value, builder
+from nearfield._runtime.compiler import Native, helper
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    """Numba's type for an LLVM vector."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}x{count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, _llvm_type(lanes))
+
+
+def _llvm_type(kind: Any) -> Any:
+    if isinstance(kind, Lanes):
+        return ir.VectorType(_llvm_type(kind.dtype), kind.count)
+    if isinstance(kind, types.CPointer):
+        return _llvm_type(kind.dtype).as_pointer()
+    if isinstance(kind, types.BaseTuple):
+        return ir.LiteralStructType([_llvm_type(each) for each in kind])
+    if isinstance(kind, types.Boolean):
+        return BOOL
+    return FLOATS[kind.bitwidth] if isinstance(kind, types.Float) else ir.IntType(kind.bitwidth)
+
+
+def _numba_type(result: Any) -> Any:
+    if result is None:
+        return types.none
+    if isinstance(result, int):
+        return types.intp
+    if isinstance(result, tuple | list):
+        return types.Tuple([_numba_type(each) for each in result])
+    width = symbolic.bit_width(result.element)
+    name = "boolean" if width == 1 else f"{'int' if isinstance(result.element, ir.IntType) else 'float'}{width}"
+    if isinstance(result, Pointer):
+        return types.CPointer(getattr(types, name))
+    return getattr(types, name) if result.count is None else Lanes(getattr(types, name), result.count)
+
+
+def _symbol(kind: Any, node: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        return [_symbol(each, builder().extract_value(node, at)) for at, each in enumerate(kind)]
+    return Pointer(node, _llvm_type(kind.dtype)) if isinstance(kind, types.CPointer) else Value(node)
+
+
+def _node(context: Any, kind: Any, result: Any) -> Any:
+    if result is None:
+        return context.get_dummy_value()
+    if isinstance(result, tuple | list):
+        nodes = [_node(context, *each) for each in zip(kind, result, strict=True)]
+        return context.make_tuple(builder(), kind, nodes)
+    return INT64(result) if isinstance(result, int) else result.node
+
+
+def _working_real(kinds: Any) -> Any:
+    elements = (getattr(kind, "dtype", kind) for kind in kinds)
+    return _llvm_type(next((each for each in elements if isinstance(each, types.Float)), types.float64))
+
+
+def _rehearse(function: Callable[..., Any], kinds: Any) -> Any:
+    with symbolic.rehearsing(_working_real(kinds)):
+        return _numba_type(function(*(_symbol(kind, _llvm_type(kind)(ir.Undefined)) for kind in kinds)))
+
+
+def _emit(function: Callable[..., Any], context: Any, target: Any, kinds: Any, nodes: Any, returns: Any) -> Any:
+    with symbolic.emitting(target, _working_real(kinds)):
+        return _node(context, returns, function(*map(_symbol, kinds, nodes)))
+
+
+def staged(function: Callable[..., Any], returns: Any = None) -> Callable[..., Native]:
+    """Let kernels call a function of symbolic values. Naming the Numba type it `returns` saves a rehearsal."""
+
+    def typer(typing: Any, *kinds: Any) -> Any:
+        result = returns or _rehearse(function, kinds)
+
+        def emit(context: Any, target: Any, signature: Any, nodes: Any) -> Any:
+            return _emit(function, context, target, kinds, cgutils.unpack_tuple(target, nodes[0]), result)
+
+        return result(types.StarArgTuple.from_types(kinds)), emit
+
+    return intrinsic(typer)  # type: ignore[no-any-return]
+
+
+def _define_on_lanes(operation: Callable[[Any, Any], Any]) -> None:
+    @type_callable(operation)  # type: ignore[untyped-decorator]
+    def _(typing: Any) -> Any:
+        return lambda a, b: _rehearse(operation, (a, b)) if Lanes in (type(a), type(b)) else None
+
+    def emit(context: Any, target: Any, signature: Any, nodes: Any) -> Any:
+        return _emit(operation, context, target, signature.args, nodes, signature.return_type)
+
+    for pattern in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(operation, *pattern)(emit)
+
+
+for _name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne", "and_", "or_"):
+    _define_on_lanes(getattr(operator, _name))
+
+
+@staged
+def advance(start: Pointer, offset: Value) -> Pointer:
+    return start + offset
+
+
+@staged
+def panel_lanes(like: Pointer) -> int:
+    return like.panel_lanes
+
+
+@staged
+def register_lanes(like: Pointer) -> int:
+    return like.register_lanes
+
+
+@staged
+def load_panel(source: Pointer) -> Value:
+    """One column of a panel, or one row of a tile."""
+    return source.load(source.panel_lanes)
+
+
+@staged
+def load(source: Pointer, valid: Value | None = None, fill: Value | float = 0) -> Value:
+    """One register. Only the first `valid` elements are read; the other lanes hold `fill`."""
+    return source.load(source.register_lanes, valid, fill)
+
+
+@staged
+def store(target: Pointer, value: Value, valid: Value | None = None) -> None:
+    target.store(value, valid)
+
+
+@staged
+def filled(like: Pointer, number: Value) -> Value:
+    """One register with `number` in every lane."""
+    return number.to(like.element).spread(like.register_lanes)
+
+
+@staged
+def lowest_bit(word: Value) -> Value:
+    return Value(builder().cttz(word.node, BOOL(1)))
+
+
+any_lane = staged(symbolic.any_lane)
+lane_bits = staged(symbolic.lane_bits)
+lesser = staged(symbolic.lesser)
+where = staged(symbolic.where)
+
+
+@intrinsic
+def data(typing: Any, array: Any) -> Any:
+    """A pointer to an array's first element."""
+
+    def emit(context: Any, target: Any, signature: Any, nodes: Any) -> Any:
+        return context.make_array(array)(context, target, nodes[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@helper
+def step(array: Native, axis: int = 0) -> Native:
+    """An array's stride in elements. Arrays are aligned, so the shift is exact."""
+    return array.strides[axis] >> lowest_bit(np.intp(array.itemsize))
+
+
+@intrinsic
+def call(typing: Any, address: Any, *arguments: Any) -> Any:
+    """Call the compiled routine at `address` with pointers and integers; it returns an integer."""
+    kinds = [kind if isinstance(kind, types.CPointer) else types.intp for kind in arguments]
+
+    def emit(context: Any, target: Any, signature: Any, nodes: Any) -> Any:
+        prototype = context.call_conv.get_function_type(types.intp, kinds)
+        values = [
+            context.cast(target, target.extract_value(nodes[1], at), arguments[at], kind)
+            for at, kind in enumerate(kinds)
+        ]
+        function = target.inttoptr(nodes[0], prototype.as_pointer())
+        return context.call_conv.call_function(target, function, types.intp, kinds, values)[1]
+
+    return types.intp(types.intp, types.StarArgTuple.from_types(arguments)), emit

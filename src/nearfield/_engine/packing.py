@@ -1,0 +1,110 @@
+"""Rows into panels, and columns into rows, by transposing squares of elements in registers.
+
+A panel holds one row per lane: its first column for all lanes, then its second, and so on.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from nearfield._engine.lanes import data, staged, step
+from nearfield._engine.staging import Cell, Pointer, loop, loop_while, when
+from nearfield._engine.symbolic import Value, lesser
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
+
+
+def transposed(square: list[Value]) -> list[Value]:
+    """Swap the off-diagonal blocks of size 1, then 2, 4 and so on."""
+    size, square = len(square), list(square)
+    for block in (1 << level for level in range(size.bit_length() - 1)):
+        low = [size + lane - block if lane & block else lane for lane in range(size)]
+        for row in (row for row in range(size) if not row & block):
+            a, b = square[row], square[row + block]
+            square[row], square[row + block] = a.shuffled(low, b), a.shuffled([lane + block for lane in low], b)
+    return square
+
+
+def _transpose_strip(rows: list[Pointer], width: Value, put: Callable[[Value, Value], None]) -> None:
+    """Call `put(k, column k of the rows)` for each column."""
+    size = len(rows)
+    first = Cell(0)
+    with loop_while(lambda: first.value + size <= width):
+        for at, column in enumerate(transposed([(row + first.value).load(size) for row in rows])):
+            put(first.value + at, column)
+        first.value = first.value + size
+    left = width - first.value
+    with when(left > 0):
+        for at, column in enumerate(transposed([(row + first.value).load(size, left) for row in rows])[:-1]):
+            with when(left > at):
+                put(first.value + at, column)
+
+
+def _strip(rows: Pointer, row_step: Value, first: Value, count: Value) -> list[Pointer]:
+    """A register's worth of rows. Past the end the last one repeats, so spare lanes hold ordinary numbers."""
+    return [rows + lesser(first + at, count - 1) * row_step for at in range(rows.register_lanes)]
+
+
+def _emit_pack(rows: Pointer, row_step: Value, column_step: Value, count: Value, width: Value, panels: Pointer) -> int:
+    size = rows.panel_lanes
+    with loop(0, count, rows.register_lanes) as first:
+        target = panels + ((first & -size) * width + (first & (size - 1)))
+        with when(column_step == 1):
+            strip = _strip(rows, row_step, first, count)
+            _transpose_strip(strip, width, lambda at, column: (target + at * size).store(column))
+        with when(column_step != 1), loop(0, width) as at:
+            column = rows + (first + at * column_step)
+            (target + at * size).store(column.load(rows.register_lanes, count - first, column[0]))
+    return 0
+
+
+_pack_panels = staged(_emit_pack, types.intp)
+
+
+def _pack(rows: Native, row_step: int, column_step: int, count: int, width: int, panels: Native) -> Native:
+    return _pack_panels(rows, row_step, column_step, count, width, panels)
+
+
+@functools.cache
+def pack_routine(dtype: np.dtype[Any]) -> int:
+    """The address of the routine that packs `count` rows into panels. One of the two steps must be 1."""
+    real, size = pointer_type(dtype), types.intp
+    return routine(_pack, (real, size, size, size, size, real))
+
+
+def _emit_transpose(rows: Pointer, row_step: Value, count: Value, width: Value, out: Pointer) -> int:
+    with loop(0, count, rows.register_lanes) as first:
+        strip = _strip(rows, row_step, first, count)
+        _transpose_strip(strip, width, lambda at, column: (out + (at * count + first)).store(column, count - first))
+    return 0
+
+
+_transpose_rows = staged(_emit_transpose, types.intp)
+
+
+def _columns_to_rows(block: Native, out: Native) -> None:
+    _transpose_rows(data(block), step(block, 1), block.shape[1], block.shape[0], data(out))
+
+
+@functools.cache
+def _transposer(dtype: np.dtype[Any]) -> Kernel:
+    return kernel(_columns_to_rows, (array_type(dtype), array_type(dtype, writable=True)))
+
+
+def as_rows(block: NDArray[Any], dtype: np.dtype[Any], packed: bool = False) -> NDArray[Any]:
+    """`block` in `dtype`, aligned, with each row contiguous; or each column, if it will only be `packed`."""
+    if block.dtype != dtype or not block.flags.aligned:
+        block = block.astype(dtype)
+    row_step, column_step = block.strides
+    if column_step == dtype.itemsize:
+        return block
+    if row_step != dtype.itemsize or dtype.kind != "f":
+        return block.copy()
+    if packed:
+        return block
+    rows = np.empty(block.shape, dtype)
+    _transposer(dtype)(block, rows)
+    return rows

@@ -1,0 +1,51 @@
+"""Working memory for kernels, which never allocate."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfield._engine.lanes import data, staged
+from nearfield._engine.staging import Pointer
+from nearfield._engine.symbolic import INT64, builder
+from nearfield._engine.tuning import L2_BYTES, PANEL_BYTES, SWEEP_ROWS
+from nearfield._runtime.compiler import Native, array_type, helper
+
+SCRATCH = array_type(np.dtype(np.uint8), 1, writable=True)
+
+_TILE_BYTES = PANEL_BYTES * (SWEEP_ROWS + 1)  # one more row lets the start be aligned
+_USUAL_COLUMNS = L2_BYTES // PANEL_BYTES
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.memory = np.empty(_TILE_BYTES + L2_BYTES, np.uint8)
+
+
+_mine = _PerThread()
+
+
+def scratch(columns: int) -> NDArray[Any]:
+    """Room for a tile of results, then for panels: at least one of `columns` columns."""
+    if columns <= _USUAL_COLUMNS:
+        return _mine.memory
+    return np.empty(_TILE_BYTES + columns * PANEL_BYTES, np.uint8)
+
+
+@staged
+def _aligned_as(like: Pointer, memory: Pointer) -> Pointer:
+    address = builder().add(builder().ptrtoint(memory.node, INT64), INT64(PANEL_BYTES - 1))
+    return Pointer(builder().inttoptr(builder().and_(address, INT64(-PANEL_BYTES)), like.node.type), like.element)
+
+
+@staged
+def _past_tile(tile: Pointer) -> Pointer:
+    return tile + SWEEP_ROWS * tile.panel_lanes
+
+
+@helper
+def divide_scratch(memory: Native, like: Native) -> Native:
+    """Pointers to the tile and the panels, and how many panel columns fit there."""
+    tile = _aligned_as(like, data(memory))
+    return tile, _past_tile(tile), (len(memory) - _TILE_BYTES) // PANEL_BYTES

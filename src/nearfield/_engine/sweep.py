@@ -1,0 +1,124 @@
+"""The loop behind every search: records lie along the lanes, and a reduction folds tile after tile.
+
+A tile's row j holds the results of one panel of records against other row j, so a reduction keeps its
+state per lane and needs no step across lanes. It is compiled once, and meets any metric by address.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from nearfield._engine.lanes import advance, call, data, load_panel, panel_lanes, register_lanes, staged, step
+from nearfield._engine.scratch import SCRATCH, divide_scratch
+from nearfield._engine.staging import Cell, Pointer, loop
+from nearfield._engine.symbolic import INT64, Value, any_lane, lane_bits
+from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS
+from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+
+STATE_ROWS = 8
+"""Vectors of state that a reduction may keep for each panel."""
+
+READY = 0
+"""In place of a tile routine's address: the records are rows of ready distances."""
+
+_PATIENCE = 8  # redone groups after which a sweep may give up on keys
+
+
+class Reduction(NamedTuple):
+    """Three compiled helpers. `job` is the tuple of arrays and numbers that the caller passed in.
+
+    - `start(job, state, record, lanes)` readies the state of a panel whose first record is `record`.
+    - `fold(job, state, record, lanes, tile, first, count)` takes in other rows `first` and on.
+    - `finish(job, state, record, lanes, root, width, parameters, spare)` writes the results. If `root`
+      is not 0 the tiles held keys, and it returns False to have them again as distances.
+    """
+
+    name: str
+    start: Kernel
+    fold: Kernel
+    finish: Kernel
+    job: Any
+
+
+@staged
+def rows_below(tile: Pointer, count: Value, bound: Value) -> Value:
+    """A word with bit j set if row j of the tile is below `bound` in any lane. It never branches on data."""
+    word = Cell(0)
+    with loop(0, count) as back:
+        row = (tile + (count - 1 - back) * tile.panel_lanes).load(tile.panel_lanes)
+        word.value = word.value + word.value + any_lane(row < bound).to(INT64)
+    return word.value
+
+
+@staged
+def _lanes_not_distances(row: Value) -> Value:
+    return lane_bits(~((row >= 0) & (row < math.inf)))
+
+
+@helper
+def _read_ready(pack: int, records: Native, record: int, lanes: int, first: int, count: int, tile: Native) -> int:
+    """Packing ready distances gives just the layout of a tile. Returns 1 if one is negative or not finite."""
+    source = advance(data(records), record * step(records) + first * step(records, 1))
+    call(pack, source, step(records), step(records, 1), lanes, count, tile)
+    bad = 0
+    for row in range(count):
+        bad |= _lanes_not_distances(load_panel(advance(tile, row * panel_lanes(tile))))
+    return 1 if bad & ((1 << lanes) - 1) else 0
+
+
+@functools.cache
+def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
+    """`kernel(pack, tile, root, parameters, records, others, job, memory)`; 1 if a result may not be finite.
+
+    With a `root` routine it ranks on keys where it can; with 0, on distances.
+    """
+    start, fold, finish = reduction.start, reduction.fold, reduction.finish
+
+    def sweep(
+        pack: int, tile: int, root: int, parameters: Native, records: Native, others: Native, job: Native, memory: Native
+    ) -> int:
+        given, ready = data(parameters), tile == READY
+        width, other_count = (0, records.shape[1]) if ready else (records.shape[1], len(others))
+        results, panels, room = divide_scratch(memory, given)
+        size, half = panel_lanes(given), register_lanes(given)
+        if other_count * width * records.itemsize <= L2_BYTES:  # the others stay in cache by themselves
+            room = L1_BYTES // 4 // PANEL_BYTES
+        group = max(room // (width + STATE_ROWS), 1) * size
+        states = advance(panels, group * width)
+        not_finite = redone = 0
+        for top in range(0, len(records), group):
+            count = min(group, len(records) - top)
+            if not ready:
+                call(pack, advance(data(records), top * step(records)), step(records), step(records, 1), count, width, panels)
+            pending_root = root if redone < _PATIENCE + top // group // 4 else 0
+            while True:
+                for lane in range(0, count, size):
+                    start(job, advance(states, lane * STATE_ROWS), top + lane, min(size, count - lane))
+                for first in range(0, other_count, SWEEP_ROWS):
+                    rows = min(SWEEP_ROWS, other_count - first)
+                    for lane in range(0, count, size):
+                        lanes = min(size, count - lane)
+                        if ready:
+                            not_finite |= _read_ready(pack, records, top + lane, lanes, first, rows, results)
+                        else:
+                            not_finite |= call(
+                                tile, advance(panels, lane * width), half if lanes <= half else size,
+                                advance(data(others), first * step(others)), step(others), rows, width,
+                                given, results, size, 0, pending_root == 0,
+                            )  # fmt: skip
+                        fold(job, advance(states, lane * STATE_ROWS), top + lane, lanes, results, first, rows)
+                sure = True
+                for lane in range(0, count, size):
+                    state, lanes = advance(states, lane * STATE_ROWS), min(size, count - lane)
+                    sure &= finish(job, state, top + lane, lanes, pending_root, width, given, results)
+                if sure:
+                    break
+                pending_root, redone = 0, redone + 1
+        return not_finite
+
+    address, rows = types.intp, array_type(dtype)
+    arguments = address, address, address, array_type(dtype, 1), rows, rows, reduction.job, SCRATCH
+    return kernel(sweep, arguments, reduction.name)

@@ -1,0 +1,151 @@
+"""The register tile: a few rows, one broadcast element at a time, against a panel of rows in lanes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from nearfield._engine.elementary import is_finite
+from nearfield._engine.folding import Evaluation, Read
+from nearfield._engine.formula import Formula
+from nearfield._engine.lanes import staged
+from nearfield._engine.staging import Cell, Pointer, loop, loop_while, when
+from nearfield._engine.symbolic import INT64, Value, any_lane, constant, greater, lesser, where
+from nearfield._engine.tuning import TILE_ROWS
+from nearfield._runtime.compiler import Native, pointer_type, routine
+
+
+class _Tiles:
+    """Emits the loops of `tile_routine`."""
+
+    def __init__(self, evaluation: Evaluation, lanes_are_x: bool, panels: Pointer, lanes: Value) -> None:
+        self.evaluation, self.lanes_are_x, self.panels, self.lanes = evaluation, lanes_are_x, panels, lanes
+        # Summaries of all results cost less than a test of each. LLVM drops those that nothing reads.
+        self.sum, self.least, self.greatest = (
+            Cell(constant(start, panels.element, panels.register_lanes)) for start in (0, np.inf, -np.inf)
+        )
+
+    def readers(self, row: Pointer, lane: Value, count: int) -> tuple[Read, Read]:
+        size = self.panels.panel_lanes
+        panel = self.panels + ((lane & -size) * self.evaluation.width + (lane & (size - 1)))
+
+        def in_lanes(at: Value) -> Value:
+            return (panel + at * size).load(count)
+
+        def broadcast(at: Value) -> Value:
+            return row[at].spread(count)
+
+        return (in_lanes, broadcast) if self.lanes_are_x else (broadcast, in_lanes)
+
+    def tile(self, rows: list[Pointer], outs: list[Pointer], lane: Value, count: int, valid: Value | None, rooted: Value) -> None:
+        evaluation, formula = self.evaluation, self.evaluation.formula
+        pairs = [self.readers(row, lane, count) for row in rows]
+        totals = evaluation.fold(formula.term, formula.combine, pairs, count)
+        results = [Cell(evaluation.key(total, *pair)) for total, pair in zip(totals, pairs, strict=True)]
+        with when(rooted != 0):
+            for result in results:
+                result.value = evaluation.root(result.value)
+            self.watch(self.least, lesser, results)
+            self.watch(self.greatest, greater, results)
+        self.watch(self.sum, lambda a, b: a + b, results)
+        for out, result in zip(outs, results, strict=True):
+            (out + lane).store(result.value, valid)
+
+    def watch(self, summary: Cell, combine: Callable[[Value, Value], Value], results: list[Cell]) -> None:
+        values = [result.value for result in results]
+        while len(values) > 1:
+            values = [*map(combine, values[::2], values[1::2])]
+        size = self.panels.register_lanes
+        registers = [values[0].shuffled([*range(at, at + size)]) for at in range(0, values[0].count or 0, size)]
+        summary.value = combine(summary.value, functools.reduce(combine, registers))
+
+    def sweep(self, rows: list[Pointer], outs: list[Pointer], rooted: Value) -> None:
+        """Whole panels, then what is left a register at a time."""
+        lane = Cell(0)
+        with loop_while(lambda: lane.value + self.panels.panel_lanes <= self.lanes):
+            self.tile(rows, outs, lane.value, self.panels.panel_lanes, None, rooted)
+            lane.value = lane.value + self.panels.panel_lanes
+        with loop(lane.value, self.lanes, self.panels.register_lanes) as rest:
+            self.tile(rows, outs, rest, self.panels.register_lanes, self.lanes - rest, rooted)
+
+    def rescue(self, row: Pointer, out: Pointer) -> None:
+        count = self.panels.register_lanes
+        with loop(0, self.lanes, count) as lane:
+            valid = self.lanes - lane
+            result = (out + lane).load(count, valid, np.nan)
+            with when(any_lane(self.evaluation.doubts(result))):
+                (out + lane).store(self.evaluation.rescued(result, *self.readers(row, lane, count)), valid)
+
+
+def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
+    panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, rooted = arguments
+    tiles = _Tiles(Evaluation(formula, parameters, width), lanes_are_x, panels, lanes)
+
+    def outs(first: Value, height: int) -> list[Pointer]:
+        pointers = [out + (first * out_step - shrink * ((first * (first - 1)) >> 1))]
+        for at in range(height - 1):
+            pointers.append(pointers[-1] + (out_step - shrink * (first + at)))
+        return pointers
+
+    # A costly term has enough independent work of its own, and needs the registers.
+    height = max(1, TILE_ROWS >> (formula.totals - 1).bit_length()) if formula.cost < 8 else 1
+    first = Cell(0)
+    while height:
+        with loop_while(lambda: first.value + height <= row_count):  # noqa: B023
+            starts = [rows + (first.value + at) * row_step for at in range(height)]
+            tiles.sweep(starts, outs(first.value, height), rooted)
+            first.value = first.value + height
+        height //= 2
+
+    not_finite = any_lane(~is_finite(tiles.sum.value))
+    if trusted := tiles.evaluation.trusted:
+        too_high = not_finite if trusted[1] is None else any_lane(tiles.greatest.value > trusted[1])
+        too_low = any_lane(tiles.least.value < trusted[0])
+        with when((too_low | too_high) & (rooted != 0)), loop(0, row_count) as row:
+            tiles.rescue(rows + row * row_step, outs(row, 1)[0])
+    return not_finite.to(INT64)
+
+
+@functools.cache
+def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool) -> int:
+    """The address of the routine that measures `row_count` rows against `lanes` packed rows.
+
+    Row i's results go to consecutive cells of `out`. The step to the next row's starts at `out_step` and
+    falls by `shrink` each row, which is 1 in a condensed matrix. Without `rooted` the results are keys:
+    in the same order as the distances, but not rescued. It returns 1 if a result may not be finite.
+    """
+    emit = staged(functools.partial(_emit, formula, lanes_are_x), types.intp)
+
+    def tile(
+        panels: Native, lanes: int, rows: Native, row_step: int, row_count: int, width: int,
+        parameters: Native, out: Native, out_step: int, shrink: int, rooted: int,
+    ) -> Native:  # fmt: skip
+        return emit(panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, rooted)
+
+    real, size = pointer_type(dtype), types.intp
+    arguments = real, size, real, size, size, size, real, real, size, size, size
+    return routine(tile, arguments, (formula, lanes_are_x))
+
+
+@functools.cache
+def root_routine(formula: Formula, dtype: np.dtype[Any]) -> int:
+    """The address of the routine that turns `count` keys into distances, or NaN where it takes a rescue.
+
+    The count is rounded up to whole registers.
+    """
+
+    @staged
+    def emit(keys: Pointer, count: Value, width: Value, parameters: Pointer, out: Pointer) -> int:
+        evaluation = Evaluation(formula, parameters, width)
+        with loop(0, count, keys.register_lanes) as at:
+            result = evaluation.root((keys + at).load(keys.register_lanes))
+            (out + at).store(where(evaluation.doubts(result), np.nan, result) if evaluation.trusted else result)
+        return 0
+
+    def root(keys: Native, count: int, width: int, parameters: Native, out: Native) -> Native:
+        return emit(keys, count, width, parameters, out)
+
+    real = pointer_type(dtype)
+    return routine(root, (real, types.intp, types.intp, real, real), formula)

@@ -1,0 +1,60 @@
+"""Every tuning number, derived from the features of the CPU that Numba compiles for."""
+
+import platform
+
+import llvmlite.binding
+from numba import config
+
+_features = config.CPU_FEATURES
+if _features is None:
+    _features = llvmlite.binding.get_host_cpu_features().flatten()
+_enabled = set(_features.split(","))
+
+REGISTER_BYTES = 64 if "+avx512f" in _enabled else 32 if "+avx" in _enabled else 16
+_REGISTERS = 32 if "+avx512f" in _enabled or platform.machine().lower() in ("arm64", "aarch64") else 16
+
+PANEL_BYTES = 2 * REGISTER_BYTES
+"""One column of a panel: as many rows, one per lane, as fill two registers."""
+
+TILE_ROWS = _REGISTERS // 4
+"""Rows that meet a panel at once. Their totals take half the registers."""
+
+CHUNK_COLUMNS = 128
+"""Columns in one partial sum. This fixes the order of summation, and so the last bits of every result."""
+
+SWEEP_ROWS = 64
+"""Rows whose totals a search holds at once, in L1. At most 64: a bit of one word stands for each."""
+
+L1_BYTES = 24 << 10
+L2_BYTES = 384 << 10
+"""What a loop may count on staying in each cache, beside its other traffic."""
+
+BLOCK_BYTES = 2 << 20
+"""The size of a block that is written and then read again: converted rows, or distances to be weighed."""
+
+RESIDENT_BYTES = 64 << 20
+"""A search converts its centres at once up to this size, and in parts beyond it."""
+
+ROOT_HIDDEN_COLUMNS = 48
+"""From this many columns a root hides behind the next tile's arithmetic, so searches rank on distances."""
+
+FEW_ROOTS = 256
+"""Up to this many pairs, taking every root costs less than the chance of a second pass."""
+
+WIDE_COLUMNS = 512
+FEW_PAIRS = 16
+"""So few pairs of such wide rows are faster one by one than through a mostly empty panel."""
+
+FEW_RECORDS = 3
+"""So few records would leave most lanes of a search idle."""
+
+# A job's length is estimated in nanoseconds on one core. The estimate decides only how it is split.
+STEP_NS = 0.15 / REGISTER_BYTES  # one byte of one column of one pair
+PAIR_STEPS = 16  # finishing and storing a pair, counted in columns
+READ_NS = 0.04  # one byte from memory
+PREPARE_NS = 4  # the fixed part of preparing a row
+HANDOFF_NS = 100_000  # a shorter job ends before another thread could help
+SHORTEST_BLOCK_NS = 200_000
+LONGEST_BLOCK_NS = 20_000_000  # bounds the wait for Ctrl-C
+BLOCKS_PER_THREAD = 8
+FEWEST_ROWS = 128  # a block of fewer rows spends much of its time on fetching the other side

@@ -1,0 +1,1 @@
+"""What users hold becomes tables of rows that can be read a block at a time."""

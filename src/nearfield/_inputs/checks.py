@@ -1,0 +1,70 @@
+"""Finding the row to blame, and checking arguments that are not tables."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.blocks import row_blocks
+from nearfield._engine.measure import Array, Table
+from nearfield._inputs.numbers import real_array
+from nearfield._inputs.tables import is_sparse
+
+
+def require_finite(table: Table, name: str, *, missing_allowed: bool = False, distances: bool = False) -> None:
+    """Raise for the first missing or infinite cell, or negative one among `distances`."""
+    if table.dtype.kind != "f" and not distances:
+        return
+    row_bytes = 0 if is_sparse(table) else table.shape[1] * table.dtype.itemsize
+    for rows in row_blocks(table.shape[0], 0, row_bytes):
+        block = table[rows]
+        cells = block.data if is_sparse(block) else block
+        bad = np.isinf(cells) if missing_allowed else ~np.isfinite(cells)
+        if distances:
+            bad |= cells < 0
+        if bad.any():
+            at = int(bad.argmax())
+            if is_sparse(block):
+                row, column = int(np.searchsorted(block.indptr, at, "right")) - 1, block.indices[at]
+            else:
+                row, column = divmod(at, block.shape[1])
+            value = cells.flat[at]
+            what = "a missing value (NaN)" if np.isnan(value) else "an infinite value" if np.isinf(value) else "a negative distance"
+            raise ValueError(f"row {rows.start + row} of {name} has {what} in column {column}. Drop the row or replace the value.")
+
+
+def real_values(given: Any, name: str) -> Array:
+    """A small array argument in float64; every value must be finite."""
+    try:
+        array = np.ma.filled(given.astype(float), np.nan) if np.ma.is_masked(given) else np.asarray(given)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers") from error
+    if array.dtype.kind not in "biufO":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    values = real_array(array, name).astype(np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} must be finite, but has a missing or infinite value")
+    return values
+
+
+def positive_number(given: Any, name: str, *, infinite: bool = False) -> float:
+    if type(given) is not float and (isinstance(given, bool) or not isinstance(given, numbers.Real)):
+        raise TypeError(f"{name} must be a number greater than 0; got {given!r}")
+    if not (0 < given < math.inf or (infinite and given == math.inf)):
+        raise ValueError(f"{name} must be {'' if infinite else 'finite and '}greater than 0; got {given!r}")
+    return float(given)
+
+
+def sample_weights(given: Any, count: int) -> Array:
+    """One non-negative weight per record, not all zero."""
+    if given is None:
+        return np.ones(count)
+    weights = real_values(given, "sample_weight")
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight must have one value for each of the {count} records, but has shape {weights.shape}")
+    if (weights < 0).any():
+        raise ValueError(f"sample_weight must not be negative, but is in row {np.argmax(weights < 0)}")
+    if not weights.any():
+        raise ValueError("sample_weight must have at least one value above zero")
+    return weights

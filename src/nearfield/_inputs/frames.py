@@ -1,0 +1,90 @@
+"""pandas, polars and other data frames, through narwhals."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.measure import Array, Table
+from nearfield._inputs.numbers import Columns, real_array
+
+
+def is_frame(given: Any) -> bool:
+    if not hasattr(given, "columns"):  # spares plain input the import
+        return False
+    from narwhals.dependencies import is_into_dataframe
+
+    return is_into_dataframe(given)
+
+
+def holds_numbers(series: Any) -> bool:
+    import narwhals as nw
+
+    return bool(series.dtype.is_numeric() or series.dtype == nw.Boolean)
+
+
+def series_numbers(series: Any, name: str) -> Array:
+    """A column as real numbers, with NaN for null. Plain columns are not copied."""
+    import narwhals as nw
+
+    values = series.to_numpy()
+    if holds_numbers(series) and values.dtype.kind == "O":
+        return series.cast(nw.Float64).to_numpy()  # type: ignore[no-any-return]
+    if series.dtype.is_integer() and values.dtype.kind == "f" and (np.abs(values) >= 2.0**53).any():
+        values = np.where(np.isnan(values), values, series.fill_null(0).to_numpy().astype(np.longdouble))
+    return real_array(values, f"column {series.name!r} of {name}")
+
+
+class Frame:
+    """A data frame, with its columns in the order of `names`."""
+
+    def __init__(self, native: Any, name: str, names: Sequence[Hashable] | None = None) -> None:
+        self.native, self.name, self.shape = native, name, native.shape
+        self._own_names = tuple(getattr(native, "column_names", native.columns))
+        self.names = self._own_names if names is None else tuple(names)
+
+    def ordered(self, names: Sequence[Hashable], source: str) -> "Frame":
+        """The same frame with its columns in the order that `source` has."""
+        if tuple(names) == self.names:
+            return self
+        own, wanted = set(self.names), set(names)
+        if own != wanted or len(names) != len(self.names):
+            lacking, extra = [n for n in names if n not in own], [n for n in self.names if n not in wanted]
+            raise ValueError(
+                f"the column names of {self.name} differ from those of {source}: it lacks {lacking[:10]} and adds "
+                f"{extra[:10]}. Rename the columns, or pass arrays to match them by position."
+            )
+        return Frame(self.native, self.name, names)
+
+    def series(self) -> list[Any]:
+        import narwhals as nw
+
+        frame = nw.from_native(self.native, eager_only=True)
+        return [frame.get_column(name) for name in self.names]  # type: ignore[arg-type]
+
+    def view(self) -> Array | None:
+        """The frame as one array of numbers, if it is stored that way."""
+        if self.names != self._own_names or not hasattr(self.native, "iloc"):
+            return None
+        head = self.native if self.shape[0] <= 16 else self.native.iloc[:1]
+        values = head.to_numpy()
+        if values.dtype.kind in "biuf" and np.may_share_memory(values, head.to_numpy()):
+            return values if head is self.native else self.native.to_numpy()  # type: ignore[no-any-return]
+        return None
+
+    def numbers(self) -> Table:
+        view = self.view()
+        if view is not None:
+            return view
+        return Columns([series_numbers(series, self.name) for series in self.series()], self.shape[0])
+
+
+def labels_of(given: Any) -> tuple[Hashable, ...] | None:
+    """The names on a frame's columns or on a pandas Series' cells, unless they are just 0, 1, 2 and so on."""
+    if is_frame(given):
+        labels = Frame(given, "").names
+    elif hasattr(given, "iloc"):
+        labels = tuple(given.index)
+    else:
+        return None
+    return None if labels == tuple(range(len(labels))) else labels

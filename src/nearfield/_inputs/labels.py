@@ -1,0 +1,113 @@
+"""Strings, categories and sets as numbers. Both sides share one encoding, so equal cells get equal codes."""
+
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.measure import Array, Table
+from nearfield._inputs.frames import Frame, holds_numbers, series_numbers
+from nearfield._inputs.numbers import Columns, is_missing
+from nearfield._inputs.tables import Sets, Words, as_numbers, is_sparse
+
+Levels = dict[Hashable, int]
+
+
+def columns_of(table: Any) -> list[Any]:
+    """The narwhals Series of a Frame, or the 1-D columns of an array."""
+    return table.series() if isinstance(table, Frame) else list(table.T)
+
+
+def is_numeric(column: Any) -> bool:
+    return column.dtype.kind in "biuf" if isinstance(column, np.ndarray) else holds_numbers(column)
+
+
+def column_numbers(column: Any, name: str) -> Array:
+    return as_numbers(column[:, None], name)[:][:, 0] if isinstance(column, np.ndarray) else series_numbers(column, name)  # type: ignore[no-any-return]
+
+
+def codes(column: Any, levels: Levels, name: str) -> Array:
+    """Each cell's number in `levels`, which grows to hold new ones. Missing cells are NaN."""
+
+    def code(cell: Any) -> float:
+        return math.nan if is_missing(cell) else levels.setdefault(cell, len(levels))
+
+    if not isinstance(column, np.ndarray):
+        import narwhals as nw
+
+        if column.dtype in (nw.String, nw.Categorical, nw.Enum):
+            distinct = column.drop_nulls().unique().to_list()
+            if not distinct:
+                return np.full(len(column), np.nan)
+            return column.replace_strict(distinct, [float(code(cell)) for cell in distinct], return_dtype=nw.Float64).to_numpy()  # type: ignore[no-any-return]
+    cells = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
+    try:
+        known = {cell: code(cell) for cell in dict.fromkeys(cells)}
+    except TypeError as error:
+        raise TypeError(f"the cells of {name} must be numbers, strings or other hashable labels") from error
+    return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+
+
+def _holds_numbers(table: Any) -> bool:
+    if isinstance(table, Frame):
+        return table.view() is not None or all(map(holds_numbers, table.series()))
+    return not isinstance(table, Words) and (isinstance(table, Sets) or is_sparse(table) or table.dtype.kind in "biufc")
+
+
+def _characters(words: Words, name: str, length: int) -> Array:
+    stray = next((row for row, word in enumerate(words) if len(word) != length), None)
+    if stray is not None:
+        raise ValueError(
+            f"strings must all have the same length, but row {stray} of {name} has {len(words[stray])} characters, "
+            f"not {length}. To compare whole strings as categories, pass a 2-D table of them."
+        )
+    text = "".join(word.decode("latin-1") if isinstance(word, bytes) else word for word in words)
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").reshape(len(words), length)
+
+
+def as_labels(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
+    """Tables of numbers in which two cells are equal just where the given ones are."""
+    if all(map(_holds_numbers, tables)):
+        return list(map(as_numbers, tables, names))
+    if all(isinstance(table, Words) for table in tables):
+        return [_characters(table, name, len(tables[0][0])) for table, name in zip(tables, names, strict=True)]
+    if any(isinstance(table, Words | Sets) or is_sparse(table) for table in tables):
+        raise TypeError(f"{' and '.join(names)} must hold the same kind of record: strings, or rows of categories")
+    require_same_width(tables, names)
+    encoded: list[list[Array]] = [[] for _ in tables]
+    for columns in zip(*map(columns_of, tables), strict=True):
+        levels: Levels = {}
+        numeric = all(map(is_numeric, columns))
+        for target, column, name in zip(encoded, columns, names, strict=True):
+            target.append(column_numbers(column, name) if numeric else codes(column, levels, name))
+    return [Columns(columns, table.shape[0]) for columns, table in zip(encoded, tables, strict=True)]
+
+
+def as_members(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
+    """Sets as sparse boolean rows, with a column for each element; other tables as numbers."""
+    if not any(isinstance(table, Sets) for table in tables):
+        return list(map(as_numbers, tables, names))
+    if not all(isinstance(table, Sets) for table in tables):
+        raise TypeError(f"{' and '.join(names)} must both hold sets, or neither")
+    from scipy.sparse import csr_array
+
+    elements = dict.fromkeys(itertools.chain.from_iterable(itertools.chain(*tables)))
+    column_of = dict(zip(elements, itertools.count()))
+    encoded = []
+    for sets in tables:
+        starts = np.cumsum([0, *map(len, sets)])
+        columns = np.fromiter(map(column_of.__getitem__, itertools.chain.from_iterable(sets)), np.intp, starts[-1])
+        rows = csr_array((np.ones(len(columns), bool), columns, starts), shape=(len(sets), len(column_of)))
+        rows.sort_indices()
+        encoded.append(rows)
+    return encoded
+
+
+def require_same_width(tables: Sequence[Any], names: Sequence[str]) -> None:
+    if tables[0].shape[1] != tables[-1].shape[1]:
+        raise ValueError(
+            f"{names[0]} and {names[-1]} must have the same number of columns, but have "
+            f"{tables[0].shape[1]} and {tables[-1].shape[1]}"
+        )

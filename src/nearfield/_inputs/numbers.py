@@ -1,0 +1,131 @@
+"""Tables of numbers: missing cells as NaN, the working dtype, and integers too long for a float64."""
+
+import functools
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.blocks import row_blocks
+from nearfield._engine.lanes import data
+from nearfield._engine.measure import Array, Table
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_EXACT_INTEGERS = 1 << 53
+
+
+def is_missing(cell: Any) -> bool:
+    """None, NaN, NaT, pandas' NA or a masked cell."""
+    if cell is None or cell is np.ma.masked:
+        return True
+    differs = cell != cell
+    return differs is cell or (isinstance(differs, bool | np.bool_) and bool(differs))
+
+
+def real_array(values: Array, name: str) -> Array:
+    """`values` if they are real numbers; objects are converted, with NaN for the missing."""
+    if values.dtype.kind in "biuf":
+        return values
+    if values.dtype.kind == "O":
+        cells = [math.nan if is_missing(cell) else cell for cell in values.flat]
+        stray = next((cell for cell in cells if not isinstance(cell, numbers.Number | np.bool_) or isinstance(cell, complex)), None)
+        if stray is None:
+            plain = np.array(cells)
+            if plain.dtype.kind == "O" or (plain.dtype.kind == "f" and (np.abs(plain) > _EXACT_INTEGERS).any()):
+                plain = np.array(cells, np.longdouble)
+            return plain.reshape(values.shape)
+        held = f"{stray!r}"
+    else:
+        held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records with fields"}.get(values.dtype.kind, "text")
+    raise TypeError(
+        f"{name} must hold real numbers, but holds {held}. Convert it, or use a metric that compares "
+        "categories, such as 'hamming'."
+    )
+
+
+def _is_long(values: Array) -> Native:
+    """Whether a 64-bit integer of this contiguous array is beyond what a float64 holds exactly."""
+    cells, found = data(values), False
+    for at in range(len(values)):
+        found |= np.uint64(cells[at] + _EXACT_INTEGERS) > np.uint64(2 * _EXACT_INTEGERS)
+    return found
+
+
+@functools.cache
+def _is_long_kernel() -> Kernel:
+    return kernel(_is_long, (array_type(np.dtype(np.int64), 1),))
+
+
+def may_exceed_float64(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize > 8 or (dtype.itemsize == 8 and dtype.kind != "f")
+
+
+def exceeds_float64(table: Table) -> bool:
+    """Whether converting `table` to float64 could round a cell."""
+    if not may_exceed_float64(table.dtype):
+        return False
+    if table.dtype.kind == "f":
+        return True
+    if type(table) is np.ndarray and table.dtype == np.int64 and table.flags.forc and table.flags.aligned:
+        return bool(_is_long_kernel()(table.ravel("K")))
+    blocks = (table[block] for block in row_blocks(table.shape[0], 0, 8 * math.prod(table.shape[1:])))
+    return any(block.size and max(-int(block.min()), int(block.max())) > _EXACT_INTEGERS for block in blocks)
+
+
+def split_rows(block: Array) -> Array:
+    """Each cell as the nearest float64 and the remainder, side by side."""
+    rows = np.zeros((*block.shape, 2))
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows[..., 0] = high = block.astype(np.float64)
+        if block.dtype.kind == "f":
+            rows[..., 1] = np.where(np.isfinite(high), block - high, 0)
+        elif block.itemsize == 8:
+            rows[..., 1] = ((block >> 32) * 2.0**32 - high) + (block & 0xFFFFFFFF)
+    return rows.reshape(len(block), 2 * block.shape[1])
+
+
+def common_dtype(parts: Sequence[Array], with_nan: bool = False) -> np.dtype[Any]:
+    """A dtype that holds every part exactly, and NaN too if asked."""
+    dtype = np.result_type(*{part.dtype for part in parts}) if parts else FLOAT64
+    if dtype.kind != "f" and not with_nan:
+        return dtype
+    if any(map(exceeds_float64, parts)):
+        return np.dtype(np.longdouble)
+    return dtype if dtype.kind == "f" else FLOAT64
+
+
+def working_dtype(records: Table, others: Table, result: np.dtype[Any] | None) -> np.dtype[Any]:
+    """float32 if both tables hold it, or fit it and `result` asks for it; otherwise float64."""
+    if result is None:
+        narrow = all(table.dtype.kind == "f" and table.dtype.itemsize == 4 for table in (records, others))
+    else:
+        narrow = result == FLOAT32 and np.result_type(records.dtype, others.dtype, FLOAT32) == FLOAT32
+    return FLOAT32 if narrow else FLOAT64
+
+
+class Masked:
+    """A masked array whose blocks come with NaN in the masked cells."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.shape = array, array.shape
+        self.dtype = common_dtype([array.data], with_nan=True)
+
+    def __getitem__(self, rows: slice) -> Array:
+        block = self.array[rows]
+        return np.where(block.mask, np.nan, block.data.astype(self.dtype))
+
+
+class Columns:
+    """Separate columns whose blocks come side by side."""
+
+    def __init__(self, columns: Sequence[Array], count: int) -> None:
+        self.columns, self.shape, self.dtype = columns, (count, len(columns)), common_dtype(columns)
+
+    def __getitem__(self, rows: slice) -> Array:
+        block = np.empty((len(self.columns), len(range(self.shape[0])[rows])), self.dtype)
+        for target, column in zip(block, self.columns, strict=True):
+            target[:] = column[rows]
+        return block.T

@@ -1,0 +1,125 @@
+"""Telling what kind of records were passed, and matching the columns of two tables."""
+
+import sys
+from collections.abc import Hashable, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.measure import Array, Table
+from nearfield._inputs.frames import Frame, is_frame, labels_of
+from nearfield._inputs.numbers import Columns, Masked, real_array
+
+
+class Sets(list[Set[Hashable]]):
+    """Records that are Python sets."""
+
+
+class Words(list[str | bytes]):
+    """Records that are strings, with a character in each column."""
+
+
+def is_sparse(given: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")  # not yet imported: nothing can be sparse
+    return sparse is not None and bool(sparse.issparse(given))
+
+
+def _as_array(given: Any, name: str) -> Any:
+    if isinstance(given, np.ndarray):
+        return given if np.ma.is_masked(given) else np.asarray(given)
+    if hasattr(given, "collect"):
+        raise TypeError(f"{name} is a lazy frame; call .collect() on it first")
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise ValueError(f"the rows of {name} must all have the same length") from error
+    # NumPy would turn the numbers and NaNs of a mixed list into text.
+    return np.asarray(given, object) if array.dtype.kind in "US" else array
+
+
+def read(given: Any, name: str) -> Any:
+    """A Frame, Sets, Words, a CSR array, or a 2-D array of any dtype."""
+    if is_frame(given):
+        return Frame(given, name)
+    if is_sparse(given) and given.ndim == 2:
+        return _canonical_csr(given)
+    array = given if is_sparse(given) else _as_array(given, name)
+    if array.ndim == 1 and array.shape[0] and array.dtype.kind in "OUST":
+        for kind, item in ((Sets, Set), (Words, str | bytes)):
+            if all(isinstance(record, item) for record in array):
+                return kind(array.tolist())
+    if array.ndim != 2:
+        advice = " Use reshape(1, -1) for one record, or reshape(-1, 1) for one column." if array.ndim == 1 else ""
+        found = f"has shape {array.shape}" if array.ndim else f"is a {type(given).__name__}"
+        raise ValueError(f"{name} must be 2-dimensional, with a record in each row, but {found}.{advice}")
+    return array
+
+
+def _canonical_csr(matrix: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    rows = csr_array(matrix)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def single_record(given: Any, name: str) -> Any | None:
+    """A table of one row if `given` is one record: a set, a string, or a flat sequence. Otherwise None."""
+    if isinstance(given, Set | str | bytes):
+        return [given]
+    if is_sparse(given):
+        return given.reshape(1, -1) if given.ndim == 1 else None
+    if is_frame(given):
+        return None
+    array = _as_array(given, name)
+    is_table = array.ndim != 1 or (array.dtype.kind in "OUST" and all(isinstance(cell, Set | str | bytes) for cell in array))
+    return None if is_table else array[None]
+
+
+def in_order_of(given: Any, reference: Any) -> Any:
+    """A pandas Series in the order of another that has the same labels."""
+    own, wanted = labels_of(given), labels_of(reference)
+    if own and wanted and own != wanted and set(own) == set(wanted) and len(set(own)) == len(own) == len(wanted):
+        return given.loc[list(wanted)]
+    return given
+
+
+def match_columns(
+    tables: Sequence[Any], fitted: Sequence[Hashable] | None
+) -> tuple[list[Any], Sequence[Hashable] | None, bool]:
+    """Frames in one column order, the names in that order, and whether a frame had another order.
+
+    The order is the `fitted` one of the metric, or else the last frame's: that of the centres.
+    """
+    frames = [table for table in tables if isinstance(table, Frame)]
+    if not frames:
+        return list(tables), fitted, False
+    names, source = (frames[-1].names, frames[-1].name) if fitted is None else (fitted, "the fitted metric")
+    ordered = [table.ordered(names, source) if isinstance(table, Frame) else table for table in tables]
+    return ordered, names, any(frame.names != tuple(names) for frame in frames)
+
+
+def as_numbers(table: Any, name: str) -> Table:
+    """What `read` returned, as a table of real numbers."""
+    if isinstance(table, Frame):
+        return table.numbers()
+    if isinstance(table, Sets):
+        raise TypeError(f"{name} holds sets, which need a metric such as 'jaccard'")
+    if isinstance(table, Words):
+        raise TypeError(f"{name} holds strings, which need metric='hamming' or 'hamming_count'")
+    if isinstance(table, np.ma.MaskedArray):
+        return Masked(np.ma.array(real_array(np.asarray(table.filled(0)) if table.dtype.kind == "O" else table.data, name), mask=table.mask))
+    return real_array(table, name)
+
+
+def dense(block: Any) -> Array:
+    return block.toarray() if is_sparse(block) else block  # type: ignore[no-any-return]
+
+
+def buffers_of(table: Table) -> Sequence[Array]:
+    """The arrays in which a table's cells lie."""
+    if isinstance(table, Columns):
+        return table.columns
+    return [table.array.data if isinstance(table, Masked) else table.data if is_sparse(table) else table]

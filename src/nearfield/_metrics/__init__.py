@@ -1,0 +1,1 @@
+"""The metrics: one file per family, and the registry that lists them."""

@@ -1,0 +1,141 @@
+"""What every metric declares, and what it is told about a call."""
+
+import enum
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfield._engine.measure import Array, Measure, Table
+from nearfield._inputs.checks import real_values
+from nearfield._inputs.frames import labels_of
+from nearfield._inputs.tables import as_numbers
+
+
+class Axioms(NamedTuple):
+    """Which of the four metric axioms hold, without weights and with default parameters."""
+
+    non_negative: bool = True
+    identity: bool = True
+    """The distance is 0 just when the records are equal."""
+    symmetric: bool = True
+    triangle: bool = True
+
+
+class Purpose(enum.IntEnum):
+    MATRIX = 0
+    """All pairs are returned. Missing cells give NaN, and omitted parameters may be estimated."""
+    PAIRED = 1
+    RANK = 2
+    """A record's result stands on its own, and a cell that is not finite must show in it."""
+
+
+@dataclass(slots=True)
+class Setting:
+    """The call that a metric is being bound to."""
+
+    tables: Sequence[Table]
+    """The records, then the other side if the call has one."""
+    dtype: np.dtype[Any]
+    purpose: Purpose
+    names: Sequence[Hashable] | None = None
+    reordered: bool = False
+    """Whether two frames list their columns in different orders, which leaves "first column" unclear."""
+
+    @property
+    def columns(self) -> int:
+        return int(self.tables[0].shape[1])
+
+    def by_column(self, given: Any, name: str, dimensions: int = 1) -> Array:
+        """A parameter with one value per column, or per pair of columns. Labels, if any, are matched by name."""
+        values = real_values(given, name)
+        if dimensions == 2 and values.size == 1:
+            values = values.reshape(1, 1)
+        if values.shape != (self.columns,) * dimensions:
+            raise ValueError(f"{name} must have shape {(self.columns,) * dimensions} to match the columns, but has shape {values.shape}")
+        labels = labels_of(given) if self.names else None
+        if labels and self.names:
+            if set(labels) != set(self.names):
+                raise ValueError(f"the labels of {name} must be the column names {list(self.names)[:10]}; got {list(labels)[:10]}")
+            position = {label: at for at, label in enumerate(labels)}
+            return values[np.ix_(*[[position[label] for label in self.names]] * dimensions)]
+        if self.reordered:
+            raise ValueError(
+                f"the frames list their columns in different orders, so the order of {name} is unclear. "
+                f"Put them in one order, or pass {name} as a pandas object labelled by column."
+            )
+        return values
+
+    def weights(self, w: Any) -> Array:
+        weights = self.by_column(w, "w")
+        if weights.size and weights.min() < 0:
+            raise ValueError("the weights w must all be non-negative")
+        return weights
+
+    def pooled(self, name: str, remedy: str) -> list[Table]:
+        """The tables from which to estimate an omitted parameter, where that is allowed."""
+        if self.purpose is not Purpose.MATRIX:
+            raise ValueError(
+                f"{name} is required here: an estimate from the batch would make a record's answer depend on "
+                f"the other records. Pass {remedy}."
+            )
+        return list(self.tables)
+
+
+Reader = Callable[[Sequence[Any], Sequence[str]], list[Table]]
+
+
+def read_numbers(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
+    return list(map(as_numbers, tables, names))
+
+
+class Metric:
+    """A way to measure. Pass one wherever a `metric` argument is taken."""
+
+    name: str
+    axioms = Axioms()
+    parameters: tuple[str, ...] | None = ()
+    """The keyword arguments that it takes; None for any."""
+    column_names: tuple[Hashable, ...] | None = None
+
+    def __init__(self) -> None:
+        self._measures: dict[Hashable, Measure] = {}
+
+    def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
+        return read_numbers(tables, names)
+
+    def _bind(self, setting: Setting, **parameters: Any) -> Measure:
+        """The measure for a call. Without parameters it is reused, so it may not depend on the tables' values."""
+        raise NotImplementedError
+
+
+class Named(Metric):
+    """A built-in metric: one row of the registry."""
+
+    def __init__(
+        self,
+        names: str,
+        bind: Callable[..., Measure],
+        *,
+        formula: str,
+        good_for: str,
+        parameters: str = "",
+        axioms: Axioms = Metric.axioms,
+        reader: Reader = read_numbers,
+        data: str = "real",
+    ) -> None:
+        super().__init__()
+        self.name, *self.aliases = names.split()
+        self.parameters, self.axioms = tuple(parameters.split()), axioms
+        self.formula, self.good_for, self.data = formula, good_for, data
+        self._binder, self._reader = bind, reader
+
+    def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
+        return self._reader(tables, names)
+
+    def _bind(self, setting: Setting, **parameters: Any) -> Measure:
+        return self._binder(setting, **parameters)
+
+    def __repr__(self) -> str:
+        return repr(self.name)

@@ -1,0 +1,53 @@
+"""How many cells differ: numbers, categories or characters."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from nearfield._engine.formula import Formula, Given
+from nearfield._engine.measure import Measure
+from nearfield._engine.symbolic import Value, where
+from nearfield._inputs.labels import as_labels
+from nearfield._metrics.base import Named, Setting
+from nearfield._metrics.boolean import RULES, Counts, boolean_measure
+from nearfield._metrics.exact import exact_measure
+from nearfield._metrics.marking import marker
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mismatches(Formula):
+    rule: str
+    weighted: bool
+    extras = 1
+    scalars = ("size",)
+
+    @property
+    def per_column(self) -> tuple[str, ...]:
+        return ("w",) if self.weighted else ()
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        # Counting in integers makes the step one masked addition.
+        return where(x != y, given.w, 0) if self.weighted else (x != y).to(given.size.bits.element)
+
+    def finish(self, total: Value, given: Given) -> Any:
+        return RULES[self.rule](Counts(0, total.real, given.x[0] + given.y[0], given.size))
+
+
+def _hamming_measure(rule: str, setting: Setting, w: Any = None) -> Measure:
+    if w is None and all(table.dtype.kind == "b" for table in setting.tables):
+        return boolean_measure(rule, setting)
+    weights = None if w is None else setting.weights(w)
+    parameters = [setting.columns] if weights is None else [weights.sum(), *weights]
+    return exact_measure(Mismatches(rule=rule, weighted=w is not None), setting, parameters, marker(setting))
+
+
+def _hamming(rule: str, names: str, formula: str = "", good_for: str = "") -> Named:
+    bind = functools.partial(_hamming_measure, rule)
+    return Named(names, bind, parameters="w", reader=as_labels, data="labels", formula=formula, good_for=good_for)
+
+
+METRICS = (
+    _hamming("hamming", "hamming matching hamm ha h", r"\sum w [x \ne y] / \sum w", "categories, codes and strings of one length"),
+    _hamming("hamming_count", "hamming_count", r"\sum w [x \ne y]", "the same, as a count"),
+)
+SIMILARITIES = {"hamming": _hamming("hamming similarity", "hamming")}

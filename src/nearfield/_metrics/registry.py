@@ -1,0 +1,32 @@
+"""The table of built-in metrics. It drives lookup by name, the test sweeps, the benchmarks and the docs."""
+
+import difflib
+from collections.abc import Collection
+from typing import Any
+
+from nearfield._metrics import angular, boolean, hamming, mahalanobis, minkowski
+from nearfield._metrics.base import Metric, Named
+
+METRICS: dict[str, Named] = {
+    metric.name: metric for family in (minkowski, mahalanobis, angular, hamming, boolean) for metric in family.METRICS
+}
+BY_NAME: dict[Any, Metric] = {name: metric for metric in METRICS.values() for name in (metric.name, *metric.aliases)}
+SIMILARITIES = angular.SIMILARITIES | boolean.SIMILARITIES | hamming.SIMILARITIES
+
+
+def unknown(kind: str, name: str, known: Collection[str]) -> ValueError:
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(sorted(k for k in known if len(k) > 3))}."
+    return ValueError(f"Unknown {kind} {name!r}. {advice}")
+
+
+def resolve(metric: Any) -> Metric:
+    if isinstance(metric, Metric):
+        return metric
+    if not isinstance(metric, str):
+        raise TypeError(f"metric must be a name or a metric object; got {metric!r}")
+    if metric.lower() == "precomputed":
+        raise ValueError("metric='precomputed' is for functions that rank or weigh ready distances, such as nearest")
+    if metric.lower() not in BY_NAME:
+        raise unknown("metric", metric, [*BY_NAME, "precomputed"])
+    return BY_NAME[metric.lower()]

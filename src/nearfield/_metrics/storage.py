@@ -1,0 +1,18 @@
+"""Pickles of metric objects: plain attributes and a format version, never compiled code."""
+
+from typing import Any
+
+FORMAT = 1
+
+
+class Stored:
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT} | {name: value for name, value in vars(self).items() if name != "_measures"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > FORMAT:
+            raise ValueError(
+                f"this {type(self).__name__} was stored in format {state['format']}, and this version of nearfield "
+                f"reads up to format {FORMAT}. Upgrade nearfield."
+            )
+        vars(self).update({name: value for name, value in state.items() if name != "format"}, _measures={})

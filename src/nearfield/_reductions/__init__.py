@@ -1,0 +1,1 @@
+"""What to keep of all the distances: one file per reduction."""

@@ -1,0 +1,1 @@
+"""Compilation, the disk cache, threads and options."""

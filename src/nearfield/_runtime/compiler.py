@@ -1,0 +1,81 @@
+"""The one place that calls Numba's compiler, and the owner of its options."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.extending import register_jitable
+
+from nearfield._runtime.cache import KernelCache
+
+Native: TypeAlias = Any
+"""A value inside compiled code: a pointer, a vector of lanes, an array or a number."""
+
+Kernel: TypeAlias = Callable[..., Any]
+_Function = TypeVar("_Function", bound=Kernel)
+
+# Kernels never allocate, so they go without Numba's reference counting (_nrt), which would cost a
+# malloc per array argument and an atomic operation per view.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_compiled: dict[str, Any] = {}
+
+if hasattr(os, "register_at_fork"):
+    # A child forked in mid-compile would inherit a lock that no thread of its own can release.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=lambda: global_compiler_lock._lock._at_fork_reinit(),
+    )
+
+
+def helper(function: _Function) -> _Function:
+    """Let kernels call `function`; it is inlined into each."""
+    return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def kernel(function: Kernel, arguments: tuple[Any, ...], variant: object = "", cache: bool = True) -> Kernel:
+    """Compile `function` for Python to call. It releases the GIL.
+
+    The result skips Numba's dispatch, so the caller must pass the dtypes and layouts in `arguments`.
+    The repr of `variant` must tell apart everything that `function` closes over.
+    """
+    return cast(Kernel, _compile(function, arguments, variant, cache, nogil=True).entry_point)
+
+
+def routine(function: Kernel, arguments: tuple[Any, ...], variant: object = "") -> int:
+    """Compile `function` for kernels to call, and return its address."""
+    compiled = _compile(function, arguments, variant, True, no_cpython_wrapper=True)
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def _compile(function: Kernel, arguments: tuple[Any, ...], variant: object, cache: bool, **options: bool) -> Any:
+    identity = repr((function.__module__, function.__qualname__, arguments, variant))
+    name = f"{function.__name__.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    with global_compiler_lock:
+        if name not in _compiled:
+            named = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
+            named.__qualname__ = name
+            dispatcher = CPUDispatcher(named, targetoptions={"nopython": True, **_OPTIONS, **options})
+            if cache:
+                with contextlib.suppress(RuntimeError):  # raised when no cache directory is writable
+                    dispatcher._cache = KernelCache(named)
+            dispatcher.compile(arguments)
+            _compiled[name] = dispatcher
+        return _compiled[name].overloads[arguments]
+
+
+def array_type(dtype: Any, dimensions: int = 2, *, writable: bool = False) -> Any:
+    """Numba's type for an array of `dtype` with any strides."""
+    return numba.types.Array(numba.from_dtype(dtype), dimensions, "A", readonly=not writable)
+
+
+def pointer_type(dtype: Any) -> Any:
+    """Numba's type for a pointer to `dtype`."""
+    return numba.types.CPointer(numba.from_dtype(dtype))

@@ -1,0 +1,64 @@
+"""Spreading blocks of work over threads.
+
+Numba's own threading layers either kill a forked child or abort when two threads call in, so kernels
+release the GIL and run on an ordinary pool.
+"""
+
+import contextlib
+import functools
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from nearfield._runtime.options import thread_count
+
+_Block = TypeVar("_Block")
+_Result = TypeVar("_Result")
+
+
+@functools.lru_cache(maxsize=4)
+def _pool(workers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, thread_name_prefix="nearfield")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run(task: Callable[[_Block], _Result], blocks: Sequence[_Block], parallel: bool = True) -> list[_Result]:
+    """`task` of each block, in order. The calling thread works too, so Ctrl-C gets in between blocks."""
+    threads = min(thread_count(), len(blocks)) if parallel and len(blocks) > 1 else 1
+    if threads == 1:
+        return [task(block) for block in blocks]
+
+    # Blocks that run together lie far apart, or threads would queue to fault in the same huge page.
+    share = -(-len(blocks) // threads)
+    waiting = deque(at for turn in range(share) for at in range(turn, len(blocks), share))
+    results: list[Any] = [None] * len(blocks)
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    at = waiting.popleft()
+                except IndexError:
+                    return
+                results[at] = task(blocks[at])
+        finally:
+            waiting.clear()
+
+    helpers = []
+    try:
+        with contextlib.suppress(RuntimeError):  # the pool refuses work once the main thread has returned
+            for _ in range(threads - 1):
+                helpers.append(_pool(thread_count() - 1).submit(work))
+        work()
+    finally:
+        waiting.clear()
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in errors:
+        if error is not None:
+            raise error
+    return results
