@@ -8,9 +8,13 @@ from nearfield._api.ranking import against_centers, require_usable
 from nearfield._api.results import output
 from nearfield._engine.measure import Array, Measure, Ready, Table
 from nearfield._inputs.checks import positive_number
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import shortcut
 from nearfield._reductions.matrix import fill_matrix
-from nearfield._reductions.search import search, settle
-from nearfield._reductions.weights import ON_ZERO, fill_weights
+from nearfield._reductions.search import search, search_rows, settle
+from nearfield._reductions.weights import ON_ZERO, fill_weights, weigh
+
+_RANK = Purpose.RANK
 
 
 class Nearest(NamedTuple):
@@ -41,6 +45,10 @@ class NearestTwo(NamedTuple):
 
 
 def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -> tuple[Array, Array]:
+    if (short := shortcut(X, centers, metric, params, _RANK)) and len(centers) >= k:
+        index, distance, flagged = search_rows(short[0], short[1], short[2], k)
+        if not flagged:
+            return index, distance
     records, others, measure, single = against_centers(X, centers, metric, params, k)
     index, distance, flagged = search(records, others, measure, k)
     if flagged:
@@ -139,6 +147,10 @@ def membership(
     q = positive_number(q, "q")
     if not isinstance(on_zero, str) or on_zero not in ON_ZERO:
         raise ValueError(f"on_zero must be 'split', 'first' or 'raise'; got {on_zero!r}")
+    if (short := shortcut(X, centers, metric, params, _RANK)) and len(centers):
+        weights = np.empty((len(X), len(centers)), short[2].dtype)
+        if not (short[2].fill(short[0], short[1], weights) or weigh(q, on_zero, weights)):
+            return weights
     records, others, measure, single = against_centers(X, centers, metric, params, 1)
     weights = output((records.shape[0], others.shape[0]), measure.dtype)
     if fill_weights(records, others, measure, q, on_zero, weights):
@@ -160,5 +172,7 @@ def _explain_failed_weights(records: Table, others: Table, measure: Measure, row
     if (profile < 0).any():
         raise ValueError(f"row {row} of X has a negative distance, which cannot be weighed")
     if (profile == 0).any():
-        raise ValueError(f"row {row} of X is at zero distance from centre {np.argmax(profile == 0)}, and on_zero='raise'")
+        raise ValueError(
+            f"row {row} of X is at zero distance from centre {np.argmax(profile == 0)}, and on_zero='raise'"
+        )
     raise ValueError(f"the distances of row {row} of X are too large for {measure.dtype}; rescale the columns")

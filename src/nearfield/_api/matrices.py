@@ -7,18 +7,25 @@ from numpy.typing import DTypeLike
 
 from nearfield._api.results import output, result_dtype
 from nearfield._engine.measure import Array
+from nearfield._inputs.frames import labels_of
 from nearfield._inputs.numbers import FLOAT64
-from nearfield._inputs.tables import in_order_of, single_record
+from nearfield._inputs.tables import single_record
 from nearfield._metrics.base import Metric, Purpose
-from nearfield._metrics.binding import bind
+from nearfield._metrics.binding import bind, shortcut
 from nearfield._metrics.registry import SIMILARITIES, unknown
 from nearfield._reductions.matrix import fill_condensed, fill_matrix, fill_paired
 
-_MATRIX, _PAIRED = Purpose.MATRIX, Purpose.PAIRED
+_MATRIX, _CONDENSED, _PAIRED = Purpose.MATRIX, Purpose.CONDENSED, Purpose.PAIRED
 
 
 def cdist(
-    XA: Any, XB: Any, metric: Any = "euclidean", *, out: Array | None = None, dtype: DTypeLike | None = None, **params: Any
+    XA: Any,
+    XB: Any,
+    metric: Any = "euclidean",
+    *,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    **params: Any,
 ) -> Array:
     """The distance from each record of `XA` to each record of `XB`, as SciPy's ``cdist``.
 
@@ -50,6 +57,10 @@ def cdist(
            [4., 3.]])
     """
     result = FLOAT64 if out is None and dtype is None else result_dtype(out, dtype)
+    if out is None and (short := shortcut(XA, XB, metric, params, _MATRIX, result)) and short[2].dtype is result:
+        matrix = np.empty((len(XA), len(XB)), result)
+        short[2].fill(short[0], short[1], matrix)
+        return matrix
     records, others, measure = bind((XA, XB), ("XA", "XB"), metric, params, _MATRIX, result)
     matrix = output((records.shape[0], others.shape[0]), result, out, (records, others))
     fill_matrix(records, others, measure, matrix)
@@ -75,7 +86,11 @@ def pdist(
     array([3., 5., 4.])
     """
     result = FLOAT64 if out is None and dtype is None else result_dtype(out, dtype)
-    records, _, measure = bind((X,), ("X",), metric, params, _MATRIX, result)
+    if out is None and (short := shortcut(X, X, metric, params, _CONDENSED, result)) and short[2].dtype is result:
+        condensed = np.empty(len(X) * (len(X) - 1) // 2, result)
+        short[2].fill_condensed(short[0], len(X) - 1, condensed)
+        return condensed
+    records, _, measure = bind((X,), ("X",), metric, params, _CONDENSED, result)
     count = records.shape[0]
     condensed = output((count * (count - 1) // 2,), result, out, (records,))
     if count > 1:
@@ -101,13 +116,25 @@ def paired(XA: Any, XB: Any, metric: Any = "euclidean", **params: Any) -> Any:
     >>> nf.paired("karolin", "kathrin", "hamming_count")
     3.0
     """
-    one_a, one_b = single_record(in_order_of(XA, XB), "XA"), single_record(XB, "XB")
+    if type(XA) is type(XB) is np.ndarray and XA.shape == XB.shape:
+        one = XA.ndim == 1
+        if short := shortcut(XA[None] if one else XA, XB[None] if one else XB, metric, params, _PAIRED):
+            distances = np.empty(len(short[0]), short[2].dtype)
+            short[2].zip(short[0], short[1], distances)
+            return distances.item() if one else distances
+    # Two Series may be rows of frames, or just vectors whose labels mean nothing.
+    labels = labels_of(XA), labels_of(XB)
+    shuffled = bool(labels[0] and labels[1] and labels[0] != labels[1] and set(labels[0]) == set(labels[1]))
+    by_label = shuffled or getattr(metric, "column_names", None) is not None
+    one_a, one_b = single_record(XA, "XA", by_label), single_record(XB, "XB", by_label)
     if (one_a is None) != (one_b is None):
         raise ValueError("XA and XB must be two tables or two single records. For one against many, use cdist.")
     given = (XA, XB) if one_a is None else (one_a, one_b)
     records, others, measure = bind(given, ("XA", "XB"), metric, params, _PAIRED)
     if records.shape[0] != others.shape[0]:
-        raise ValueError(f"XA and XB must have the same number of rows, but have {records.shape[0]} and {others.shape[0]}")
+        raise ValueError(
+            f"XA and XB must have the same number of rows, but have {records.shape[0]} and {others.shape[0]}"
+        )
     distances = np.empty(records.shape[0], measure.dtype)
     fill_paired(records, others, measure, distances)
     return distances if one_a is None else distances.item()
@@ -136,8 +163,13 @@ def similarity(XA: Any, XB: Any = None, measure: str = "cosine") -> Array:
     >>> nf.similarity([{1, 2, 3}], [{2, 3, 4}, {9}], "jaccard")
     array([[0.5, 0. ]])
     """
+    metric = _similarity(measure)
+    if short := shortcut(XA, XB, metric, {}, _MATRIX):
+        matrix = np.empty((len(XA), len(XB)), short[2].dtype)
+        short[2].fill(short[0], short[1], matrix)
+        return matrix
     given = (XA,) if XB is None else (XA, XB)
-    records, others, bound = bind(given, ("XA", "XB")[: len(given)], _similarity(measure), {}, _MATRIX)
+    records, others, bound = bind(given, ("XA", "XB")[: len(given)], metric, {}, _MATRIX)
     matrix = output((records.shape[0], others.shape[0]), bound.dtype)
     fill_matrix(records, others, bound, matrix)
     return matrix

@@ -18,7 +18,9 @@ def is_precomputed(metric: Any) -> bool:
     return isinstance(metric, str) and metric.lower() == "precomputed"
 
 
-def against_centers(X: Any, centers: Any, metric: Any, params: dict[str, Any], fewest: int) -> tuple[Table, Table, Measure, bool]:
+def against_centers(
+    X: Any, centers: Any, metric: Any, params: dict[str, Any], fewest: int
+) -> tuple[Table, Table, Measure, bool]:
     """The records, the centres, their measure, and whether `X` was a single profile of ready distances."""
     single = None
     if centers is not None and not is_precomputed(metric):
@@ -31,7 +33,9 @@ def against_centers(X: Any, centers: Any, metric: Any, params: dict[str, Any], f
         single = single_record(X, "X")
         records, others, measure = ready_distances(X if single is None else single, params)
     if others.shape[0] < fewest:
-        raise ValueError(f"at least {fewest} {'centre is' if fewest == 1 else 'centres are'} needed; got {others.shape[0]}")
+        raise ValueError(
+            f"at least {fewest} {'centre is' if fewest == 1 else 'centres are'} needed; got {others.shape[0]}"
+        )
     return records, others, measure, single is not None
 
 

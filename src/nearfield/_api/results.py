@@ -14,7 +14,7 @@ def result_dtype(out: Any, dtype: Any) -> np.dtype[Any]:
     if out is not None and not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array; got {type(out).__name__}")
     try:
-        wanted = out.dtype if dtype is None else np.dtype(dtype)
+        wanted = np.dtype(out.dtype if out is not None and dtype is None else dtype)
     except TypeError as error:
         raise TypeError(f"dtype must be float64 or float32; got {dtype!r}") from error
     if wanted not in (FLOAT64, FLOAT32):
@@ -24,7 +24,9 @@ def result_dtype(out: Any, dtype: Any) -> np.dtype[Any]:
     return FLOAT32 if wanted == FLOAT32 else FLOAT64
 
 
-def output(shape: tuple[int, ...], dtype: np.dtype[Any], out: Array | None = None, inputs: Sequence[Table] = ()) -> Array:
+def output(
+    shape: tuple[int, ...], dtype: np.dtype[Any], out: Array | None = None, inputs: Sequence[Table] = ()
+) -> Array:
     """A new array, or `out` once it is known to be fit."""
     if out is None:
         return np.empty(shape, dtype)

@@ -22,7 +22,10 @@ class Densified(Measure):
     def _blocks(self, rows: Rows) -> Any:
         for start in range(0, rows.shape[0], self._height):
             block = rows[start : start + self._height]
-            yield slice(start, start + self._height), self.inner.rows(block.toarray() if hasattr(block, "toarray") else block)
+            yield (
+                slice(start, start + self._height),
+                self.inner.rows(block.toarray() if hasattr(block, "toarray") else block),
+            )
 
     def fill(self, records: Rows, others: Rows, out: Array) -> int:
         flag = 0

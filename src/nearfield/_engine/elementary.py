@@ -48,11 +48,11 @@ def _exp2_of(scale: Value, whole: Value, rest: Operand) -> Value:
     # Two factors, so that results overflow and underflow as a product does.
     power = shifted.bits - aligned(shifter, whole)[0].bits
     halves = [((part + (limits.maxexp - 1)) << limits.nmant).as_float for part in (power >> 1, power - (power >> 1))]
-    return (polynomial(fraction, series) * halves[0] * halves[1]).rounded  # type: ignore[no-any-return]
+    return (polynomial(fraction, series) * halves[0] * halves[1]).rounded
 
 
 def is_finite(x: Value) -> Value:
-    return abs(x) < math.inf  # type: ignore[no-any-return]
+    return abs(x) < math.inf
 
 
 def log2(x: Value) -> Value:
@@ -105,9 +105,9 @@ def _multiplied_power(base: Value, exponent: float) -> Value:
         return base
     if exponent % 2:
         last = exponent % 1 or 1
-        return _multiplied_power(base, exponent - last) * _multiplied_power(base, last)  # type: ignore[no-any-return]
+        return _multiplied_power(base, exponent - last) * _multiplied_power(base, last)
     half = _multiplied_power(base, exponent / 2)
-    return half * half  # type: ignore[no-any-return]
+    return half * half
 
 
 def _keeping_nan(a: Operand, b: Operand, choice: Value) -> Value:

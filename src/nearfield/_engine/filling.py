@@ -8,11 +8,14 @@ from numba import types
 
 from nearfield._engine.lanes import advance, call, data, panel_lanes, step
 from nearfield._engine.scratch import SCRATCH, divide_scratch
+from nearfield._engine.tile import DISTANCES
 from nearfield._engine.tuning import L1_BYTES, PANEL_BYTES, TILE_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 
 
-def _fill(pack: int, tile: int, parameters: Native, rows: Native, others: Native, out: Native, memory: Native) -> Native:
+def _fill(
+    pack: int, tile: int, parameters: Native, rows: Native, others: Native, out: Native, memory: Native
+) -> Native:
     """The others lie along the lanes, so each vector of results is one contiguous store."""
     given, count, width = data(parameters), len(others), max(others.shape[1], 1)
     _, panels, room = divide_scratch(memory, given)
@@ -26,7 +29,18 @@ def _fill(pack: int, tile: int, parameters: Native, rows: Native, others: Native
         call(pack, source, step(others), step(others, 1), lanes, others.shape[1], panels)
         target = advance(data(out), first)
         not_finite |= call(
-            tile, panels, lanes, data(rows), step(rows), len(rows), rows.shape[1], given, target, step(out), 0, 1
+            tile,
+            panels,
+            lanes,
+            data(rows),
+            step(rows),
+            len(rows),
+            rows.shape[1],
+            given,
+            target,
+            step(out),
+            0,
+            DISTANCES,
         )
     return not_finite
 
@@ -37,7 +51,9 @@ def pairs_before(row: int, count: int) -> int:
     return row * (2 * count - row - 1) // 2
 
 
-def _fill_condensed(pack: int, tile: int, parameters: Native, rows: Native, leading: int, out: Native, memory: Native) -> None:
+def _fill_condensed(
+    pack: int, tile: int, parameters: Native, rows: Native, leading: int, out: Native, memory: Native
+) -> None:
     """Each of the `leading` first rows against all that follow it."""
     given, count, width = data(parameters), len(rows), rows.shape[1]
     corner, panels, room = divide_scratch(memory, given)
@@ -53,10 +69,23 @@ def _fill_condensed(pack: int, tile: int, parameters: Native, rows: Native, lead
             above, panel = advance(data(rows), top * step(rows)), advance(panels, (lane - first) * width)
             if height > 0 and lane < stop:
                 target = advance(data(out), pairs_before(top, count) + lane - top - 1)
-                call(tile, panel, stop - lane, above, step(rows), height, width, given, target, count - top - 2, 1, 1)
+                call(
+                    tile,
+                    panel,
+                    stop - lane,
+                    above,
+                    step(rows),
+                    height,
+                    width,
+                    given,
+                    target,
+                    count - top - 2,
+                    1,
+                    DISTANCES,
+                )
             if height > 0 and lane > first:
                 lanes, own = min(size, stop - top), advance(panel, -size * width)
-                call(tile, own, lanes, above, step(rows), height, width, given, corner, size, 0, 1)
+                call(tile, own, lanes, above, step(rows), height, width, given, corner, size, 0, DISTANCES)
                 for i in range(height):
                     target = advance(data(out), pairs_before(top + i, count) - i - 1)
                     for j in range(i + 1, lanes):

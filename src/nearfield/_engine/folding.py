@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from nearfield._engine.formula import Formula, Given
 from nearfield._engine.staging import Cell, Pointer, loop, loop_while, only_where, when
-from nearfield._engine.symbolic import Value, constant, greater, integer, lesser, rehearsing
+from nearfield._engine.symbolic import Value, constant, greater, integer, lesser, rehearsing, where
 from nearfield._engine.tuning import CHUNK_COLUMNS
 
 Read = Callable[[Value], Value]
@@ -72,20 +72,34 @@ class Evaluation:
             one = constant(1, real, count)
             cell = self.cell(lambda at: one, integer(0))
             terms = self.terms(term, cell, cell, dict.fromkeys(self.per_column, one))
-        kinds = [each.element if isinstance(each.element, ir.IntType) and each.element.width > 1 else real for each in terms]
+        kinds = [
+            each.element if isinstance(each.element, ir.IntType) and each.element.width > 1 else real for each in terms
+        ]
         return [constant(self.formula.start, kind, count) for kind in kinds]
 
-    def fold(self, term: Term, combine: Combine, pairs: Sequence[tuple[Read, Read]], count: int | None) -> list[list[Value]]:
-        """The totals of each pair of readers, which advance through the columns together."""
+    def fold(
+        self,
+        term: Term,
+        combine: Combine,
+        pairs: Sequence[tuple[Read, Read]],
+        count: int | None,
+        ahead: Pointer | None = None,
+    ) -> list[list[Value]]:
+        """The totals of each pair of readers, which advance through the columns together.
+
+        As many rows as there are pairs are prefetched from `ahead`.
+        """
         starts = self.starts(term, count)
         totals = [[Cell(start) for start in starts] for _ in pairs]
         flat = [cell for cells in totals for cell in cells]
-        earlier = [Cell(cell.value.wide) for cell in flat]
+        earlier = [Cell(Value(cell.value.wide.node.type(ir.Undefined))) for cell in flat]
         first = Cell(0)
         with loop_while(lambda: first.value < self.columns):
             for cell, start in zip(flat, starts * len(pairs), strict=True):
                 cell.value = start
             with loop(first.value, lesser(first.value + CHUNK_COLUMNS, self.columns)) as column:
+                if ahead:
+                    (ahead + column * len(pairs)).prefetch()
                 per_column = {name: start[column] for name, start in self.per_column.items()}
                 for cells, (x, y) in zip(totals, pairs, strict=True):
                     terms = self.terms(term, self.cell(x, column), self.cell(y, column), per_column)
@@ -93,7 +107,7 @@ class Evaluation:
                         cell.value = combine(cell.value, value)
             with when(self.columns > CHUNK_COLUMNS, likely=False):
                 for cell, wide in zip(flat, earlier, strict=True):
-                    wide.value = combine(wide.value, cell.value.wide)
+                    wide.value = where(first.value == 0, cell.value.wide, combine(wide.value, cell.value.wide))
                     cell.value = wide.value.to(cell.value.element)
             first.value = first.value + CHUNK_COLUMNS
         return [[cell.value for cell in cells] for cells in totals]
@@ -102,15 +116,15 @@ class Evaluation:
         """The finished totals of one pair of readers: the distance but for its root."""
         places = [self.width - (self.formula.extras - at) for at in range(self.formula.extras)]
         given = self.given(x=[x(place) for place in places], y=[y(place) for place in places])
-        return self.formula.finish(totals[0] if len(totals) == 1 else totals, given).real  # type: ignore[no-any-return]
+        return self.formula.finish(totals[0] if len(totals) == 1 else totals, given).real
 
     def root(self, key: Value) -> Value:
-        return self.formula.root(key, self.given())  # type: ignore[no-any-return]
+        return self.formula.root(key, self.given())
 
     def doubts(self, result: Value) -> Value:
         assert self.trusted
         low, high = self.trusted
-        return (result < low) | (result > (float(result.limits.max) if high is None else high))  # type: ignore[no-any-return]
+        return (result < low) | (result > (float(result.limits.max) if high is None else high))
 
     def rescued(self, result: Value, x: Read, y: Read) -> Value:
         """`result`, redone in the lanes where it left the formula's trusted range."""

@@ -39,6 +39,8 @@ class Formula:
     totals: ClassVar[int] = 1
     """How many values `term` returns; `finish` gets as many totals."""
     start: ClassVar[float] = 0
+    root_ulps: ClassVar[int] = 0
+    """By how many units in the last place `root` may fail to be monotonic."""
     extras: ClassVar[int] = 0
     """Trailing columns of a prepared row that are not folded. `finish` reads them from `given.x` and `given.y`."""
 

@@ -101,11 +101,11 @@ def staged(function: Callable[..., Any], returns: Any = None) -> Callable[..., N
 
         return result(types.StarArgTuple.from_types(kinds)), emit
 
-    return intrinsic(typer)  # type: ignore[no-any-return]
+    return intrinsic(typer)
 
 
 def _define_on_lanes(operation: Callable[[Any, Any], Any]) -> None:
-    @type_callable(operation)  # type: ignore[untyped-decorator]
+    @type_callable(operation)
     def _(typing: Any) -> Any:
         return lambda a, b: _rehearse(operation, (a, b)) if Lanes in (type(a), type(b)) else None
 

@@ -27,7 +27,7 @@ Rows: TypeAlias = Any
 def sweep_ready(kernel: Kernel, distances: Array, job: tuple[Any, ...]) -> int:
     """Run a reduction over a block of ready distances. Returns 1 if one is negative or not finite."""
     pack = pack_routine(distances.dtype)
-    return kernel(pack, READY, 0, np.empty(0, distances.dtype), distances, distances, job, scratch(0))  # type: ignore[no-any-return]
+    return kernel(pack, READY, 0, np.empty(0, distances.dtype), distances, distances, job, scratch(0))
 
 
 class Measure:
@@ -42,6 +42,11 @@ class Measure:
         self.dtype, self.columns = dtype, columns
         self.pair_ns = (columns * cost + tuning.PAIR_STEPS) * dtype.itemsize * tuning.STEP_NS
         self.row_ns = columns * dtype.itemsize * tuning.READ_NS
+        self.adapts = type(self).against is not Measure.against
+
+    def is_short(self, records: int, others: int) -> bool:
+        """Whether a job is best done in one piece, on the calling thread."""
+        return records * others * self.pair_ns + (records + others) * self.row_ns < tuning.HANDOFF_NS
 
     def against(self, records: Table, others: Table) -> "Measure":
         """This measure, or one adapted to the values in these tables."""
@@ -67,7 +72,9 @@ class Measure:
         """Each of the `leading` first rows against all that follow it."""
         count = rows.shape[0]
         for row in range(leading):
-            self.fill(rows[row : row + 1], rows[row + 1 :], out[None, pairs_before(row, count) : pairs_before(row + 1, count)])
+            self.fill(
+                rows[row : row + 1], rows[row + 1 :], out[None, pairs_before(row, count) : pairs_before(row + 1, count)]
+            )
 
     def fuses(self, records: int, others: int) -> bool:
         """Whether `sweep` works without a block of distances."""
@@ -96,12 +103,14 @@ class Tiled(Measure):
         self.symmetric = formula.symmetric
         self.parameters = np.ascontiguousarray(parameters, dtype)
         self._is_wide = width >= tuning.WIDE_COLUMNS
+        # A few records fill few lanes of a sweep, which only a cheap term on narrow rows can afford.
+        self._needs_many = self._is_wide or formula.cost > 2
         if prepare:
             self.row_ns = 2 * self.row_ns + tuning.PREPARE_NS
 
     @cached_property
     def _filling(self) -> tuple[Kernel, int, int]:
-        return fill_kernel(self.dtype), pack_routine(self.dtype), tile_routine(self.formula, self.dtype, False)
+        return (fill_kernel(self.dtype), pack_routine(self.dtype), tile_routine(self.formula, self.dtype, False))
 
     @cached_property
     def _sweeping(self) -> tuple[int, int]:
@@ -117,7 +126,9 @@ class Tiled(Measure):
         return root_routine(self.formula, self.dtype) if worth_it else 0
 
     def rows(self, block: Array, packed: bool = False) -> Array:
-        return self.prepare(block) if self.prepare else as_rows(block, self.dtype, packed)
+        if self.prepare:
+            return self.prepare(block)
+        return block if block.dtype is self.dtype and block.flags.carray else as_rows(block, self.dtype, packed)
 
     def temporary_bytes(self, table: Table) -> int:
         in_place = type(table) is np.ndarray and table.dtype == self.dtype and table.flags.aligned
@@ -128,9 +139,9 @@ class Tiled(Measure):
     def fill(self, records: Array, others: Array, out: Array, parameters: Array | None = None) -> int:
         parameters = self.parameters if parameters is None else parameters
         if self._is_wide and out.size <= tuning.FEW_PAIRS:
-            return self._pairs(parameters, records, as_rows(others, self.dtype), out, True)  # type: ignore[no-any-return]
+            return self._pairs(parameters, records, as_rows(others, self.dtype), out, True)
         kernel, pack, tile = self._filling
-        return kernel(pack, tile, parameters, records, others, out, scratch(self.columns))  # type: ignore[no-any-return]
+        return kernel(pack, tile, parameters, records, others, out, scratch(self.columns))
 
     def zip(self, records: Array, others: Array, out: Array) -> None:
         self._pairs(self.parameters, records, others, out[None], False)
@@ -143,16 +154,15 @@ class Tiled(Measure):
         return None
 
     def fuses(self, records: int, others: int) -> bool:
-        # A few records fill few lanes, which only a cheap term on narrow rows can afford.
-        return records > tuning.FEW_RECORDS or not (self._is_wide or self.formula.cost > 2)
+        return records > tuning.FEW_RECORDS or not self._needs_many
 
     def sweep(self, kernel: Kernel, records: Array, others: Array, job: tuple[Any, ...], on_keys: bool) -> int:
         count = len(others)
-        if not self.fuses(len(records), count):
+        if self._needs_many and len(records) <= tuning.FEW_RECORDS:
             return super().sweep(kernel, as_rows(records, self.dtype), others, job, on_keys)
         pack, tile = self._sweeping
         root = self._root if on_keys and count * len(records) > tuning.FEW_ROOTS else 0
-        return kernel(pack, tile, root, self.parameters, records, others, job, scratch(self.columns + STATE_ROWS))  # type: ignore[no-any-return]
+        return kernel(pack, tile, root, self.parameters, records, others, job, scratch(self.columns + STATE_ROWS))
 
 
 class Ready(Measure):

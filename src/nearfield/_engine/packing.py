@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from nearfield._engine.lanes import data, staged, step
 from nearfield._engine.staging import Cell, Pointer, loop, loop_while, when
-from nearfield._engine.symbolic import Value, lesser
+from nearfield._engine.symbolic import Value, greater, lesser
+from nearfield._engine.tuning import PREFETCH_BYTES
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
 
 
@@ -24,11 +25,11 @@ def transposed(square: list[Value]) -> list[Value]:
         low = [size + lane - block if lane & block else lane for lane in range(size)]
         for row in (row for row in range(size) if not row & block):
             a, b = square[row], square[row + block]
-            square[row], square[row + block] = a.shuffled(low, b), a.shuffled([lane + block for lane in low], b)
+            square[row], square[row + block] = (a.shuffled(low, b), a.shuffled([lane + block for lane in low], b))
     return square
 
 
-def _transpose_strip(rows: list[Pointer], width: Value, put: Callable[[Value, Value], None]) -> None:
+def transpose_strip(rows: list[Pointer], width: Value, put: Callable[[Value, Value], None]) -> None:
     """Call `put(k, column k of the rows)` for each column."""
     size = len(rows)
     first = Cell(0)
@@ -43,7 +44,7 @@ def _transpose_strip(rows: list[Pointer], width: Value, put: Callable[[Value, Va
                 put(first.value + at, column)
 
 
-def _strip(rows: Pointer, row_step: Value, first: Value, count: Value) -> list[Pointer]:
+def strip_of(rows: Pointer, row_step: Value, first: Value, count: Value) -> list[Pointer]:
     """A register's worth of rows. Past the end the last one repeats, so spare lanes hold ordinary numbers."""
     return [rows + lesser(first + at, count - 1) * row_step for at in range(rows.register_lanes)]
 
@@ -53,8 +54,15 @@ def _emit_pack(rows: Pointer, row_step: Value, column_step: Value, count: Value,
     with loop(0, count, rows.register_lanes) as first:
         target = panels + ((first & -size) * width + (first & (size - 1)))
         with when(column_step == 1):
-            strip = _strip(rows, row_step, first, count)
-            _transpose_strip(strip, width, lambda at, column: (target + at * size).store(column))
+            strip = strip_of(rows, row_step, first, count)
+            ahead = rows + (first * row_step + greater(PREFETCH_BYTES // rows.itemsize, size * row_step))
+
+            def put(at: Value, column: Value) -> None:
+                # The CPU's own prefetcher loses track of rows read side by side, so walk ahead in order.
+                (ahead + at * rows.register_lanes).prefetch()
+                (target + at * size).store(column)
+
+            transpose_strip(strip, width, put)
         with when(column_step != 1), loop(0, width) as at:
             column = rows + (first + at * column_step)
             (target + at * size).store(column.load(rows.register_lanes, count - first, column[0]))
@@ -77,8 +85,8 @@ def pack_routine(dtype: np.dtype[Any]) -> int:
 
 def _emit_transpose(rows: Pointer, row_step: Value, count: Value, width: Value, out: Pointer) -> int:
     with loop(0, count, rows.register_lanes) as first:
-        strip = _strip(rows, row_step, first, count)
-        _transpose_strip(strip, width, lambda at, column: (out + (at * count + first)).store(column, count - first))
+        strip = strip_of(rows, row_step, first, count)
+        transpose_strip(strip, width, lambda at, column: (out + (at * count + first)).store(column, count - first))
     return 0
 
 

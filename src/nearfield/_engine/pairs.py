@@ -55,8 +55,8 @@ def _chunk_totals(
                 add(evaluation.terms(formula.term, x_cell, y_cell, dict(zip(per_column, parameters, strict=True))))
             first.value = first.value + size
     with loop(first.value, length) as at:
-        cells = [evaluation.cell(_gather(rows), at) for rows in (x, y)]
-        add(evaluation.terms(formula.term, *cells, {name: _gather(rows)(at) for name, rows in per_column.items()}))
+        x_at, y_at = (evaluation.cell(_gather(rows), at) for rows in (x, y))
+        add(evaluation.terms(formula.term, x_at, y_at, {name: _gather(rows)(at) for name, rows in per_column.items()}))
     return [total.value for total in totals]
 
 

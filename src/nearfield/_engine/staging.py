@@ -73,7 +73,14 @@ class Pointer:
 
 
 def _first_lanes(count: int, valid: Value) -> Value:
-    return lane_numbers(count) < lesser(valid, count).to(INT32)  # type: ignore[no-any-return]
+    return lane_numbers(count) < lesser(valid, count).to(INT32)
+
+
+def on_stack(element: Any, count: int) -> Pointer:
+    """Room for `count` elements, for as long as the kernel runs."""
+    room = cgutils.alloca_once(builder(), element, size=count)
+    room.align = REGISTER_BYTES
+    return Pointer(room, element)
 
 
 class Cell:

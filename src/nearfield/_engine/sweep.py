@@ -15,6 +15,7 @@ from nearfield._engine.lanes import advance, call, data, load_panel, panel_lanes
 from nearfield._engine.scratch import SCRATCH, divide_scratch
 from nearfield._engine.staging import Cell, Pointer, loop
 from nearfield._engine.symbolic import INT64, Value, any_lane, lane_bits
+from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS
 from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 
@@ -78,7 +79,14 @@ def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
     start, fold, finish = reduction.start, reduction.fold, reduction.finish
 
     def sweep(
-        pack: int, tile: int, root: int, parameters: Native, records: Native, others: Native, job: Native, memory: Native
+        pack: int,
+        tile: int,
+        root: int,
+        parameters: Native,
+        records: Native,
+        others: Native,
+        job: Native,
+        memory: Native,
     ) -> int:
         given, ready = data(parameters), tile == READY
         width, other_count = (0, records.shape[1]) if ready else (records.shape[1], len(others))
@@ -92,9 +100,19 @@ def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
         for top in range(0, len(records), group):
             count = min(group, len(records) - top)
             if not ready:
-                call(pack, advance(data(records), top * step(records)), step(records), step(records, 1), count, width, panels)
+                call(
+                    pack,
+                    advance(data(records), top * step(records)),
+                    step(records),
+                    step(records, 1),
+                    count,
+                    width,
+                    panels,
+                )
             pending_root = root if redone < _PATIENCE + top // group // 4 else 0
             while True:
+                # One group is enough to find a bad other row, and a bad record has no winner, so it is redone.
+                mode = DISTANCES if not pending_root else UNCHECKED_KEYS if top else KEYS
                 for lane in range(0, count, size):
                     start(job, advance(states, lane * STATE_ROWS), top + lane, min(size, count - lane))
                 for first in range(0, other_count, SWEEP_ROWS):
@@ -107,7 +125,7 @@ def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
                             not_finite |= call(
                                 tile, advance(panels, lane * width), half if lanes <= half else size,
                                 advance(data(others), first * step(others)), step(others), rows, width,
-                                given, results, size, 0, pending_root == 0,
+                                given, results, size, 0, mode,
                             )  # fmt: skip
                         fold(job, advance(states, lane * STATE_ROWS), top + lane, lanes, results, first, rows)
                 sure = True

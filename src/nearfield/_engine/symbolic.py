@@ -20,6 +20,7 @@ FLOATS = {32: ir.FloatType(), 64: ir.DoubleType()}
 BOOL, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
 Operand: TypeAlias = "Value | float"
+Operator: TypeAlias = Callable[[Any, Any], Any]
 
 _emitting: ContextVar[tuple[Any, Any]] = ContextVar("nearfield_builder")
 
@@ -71,7 +72,7 @@ def call_llvm(name: str, result: Any, *arguments: Any) -> Any:
     return builder().call(function, arguments)
 
 
-def _arithmetic(on_floats: str | None, on_integers: str | None, reflected: bool = False) -> Any:
+def _arithmetic(on_floats: str | None, on_integers: str | None, reflected: bool = False) -> Operator:
     def apply(self: Value, other: Operand) -> Value:
         a, b = aligned(other, self) if reflected else aligned(self, other)
         if on_floats and not a.is_float and (on_integers is None or a.element == BOOL):
@@ -94,7 +95,7 @@ def _fused(a: Value, b: Value, subtract: bool) -> Value:
     return intrinsic("fmuladd", *a.factors, -b if subtract else b)
 
 
-def _comparison(symbol: str) -> Any:
+def _comparison(symbol: str) -> Operator:
     def apply(self: Value, other: Operand) -> Value:
         a, b = aligned(self, other)
         on_floats = builder().fcmp_unordered if symbol == "!=" else builder().fcmp_ordered
@@ -134,7 +135,7 @@ class Value:
         return self
 
     def __invert__(self) -> Value:
-        return self ^ -1  # type: ignore[no-any-return]
+        return self ^ -1
 
     def __abs__(self) -> Value:
         return intrinsic("fabs", self.real)
@@ -220,7 +221,11 @@ class Value:
 
 def constant(number: float, element: Any, count: int | None = None) -> Value:
     with np.errstate(over="ignore"):
-        cast = int(number) if isinstance(element, ir.IntType) else float(np.dtype(f"f{bit_width(element) // 8}").type(number))
+        cast = (
+            int(number)
+            if isinstance(element, ir.IntType)
+            else float(np.dtype(f"f{bit_width(element) // 8}").type(number))
+        )
     return Value(shaped(element, count)(cast if count is None else [cast] * count))
 
 
@@ -288,7 +293,7 @@ def lane_bits(mask: Value) -> Value:
 
 
 def any_lane(mask: Value) -> Value:
-    return lane_bits(mask) != 0  # type: ignore[no-any-return]
+    return lane_bits(mask) != 0
 
 
 def across_lanes(combine: Callable[[Value, Value], Value], vector: Value) -> Value:

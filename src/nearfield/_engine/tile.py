@@ -13,8 +13,11 @@ from nearfield._engine.formula import Formula
 from nearfield._engine.lanes import staged
 from nearfield._engine.staging import Cell, Pointer, loop, loop_while, when
 from nearfield._engine.symbolic import INT64, Value, any_lane, constant, greater, lesser, where
-from nearfield._engine.tuning import TILE_ROWS
+from nearfield._engine.tuning import PREFETCH_BYTES, TILE_ROWS
 from nearfield._runtime.compiler import Native, pointer_type, routine
+
+UNCHECKED_KEYS, KEYS, DISTANCES = range(3)
+"""What a tile writes. Keys lack the root and the rescue; unchecked ones are not even watched for NaN."""
 
 
 class _Tiles:
@@ -22,6 +25,7 @@ class _Tiles:
 
     def __init__(self, evaluation: Evaluation, lanes_are_x: bool, panels: Pointer, lanes: Value) -> None:
         self.evaluation, self.lanes_are_x, self.panels, self.lanes = evaluation, lanes_are_x, panels, lanes
+        self.ahead: Pointer | None = None
         # Summaries of all results cost less than a test of each. LLVM drops those that nothing reads.
         self.sum, self.least, self.greatest = (
             Cell(constant(start, panels.element, panels.register_lanes)) for start in (0, np.inf, -np.inf)
@@ -39,17 +43,20 @@ class _Tiles:
 
         return (in_lanes, broadcast) if self.lanes_are_x else (broadcast, in_lanes)
 
-    def tile(self, rows: list[Pointer], outs: list[Pointer], lane: Value, count: int, valid: Value | None, rooted: Value) -> None:
+    def tile(
+        self, rows: list[Pointer], outs: list[Pointer], lane: Value, count: int, valid: Value | None, mode: Value
+    ) -> None:
         evaluation, formula = self.evaluation, self.evaluation.formula
         pairs = [self.readers(row, lane, count) for row in rows]
-        totals = evaluation.fold(formula.term, formula.combine, pairs, count)
+        totals = evaluation.fold(formula.term, formula.combine, pairs, count, self.ahead)
         results = [Cell(evaluation.key(total, *pair)) for total, pair in zip(totals, pairs, strict=True)]
-        with when(rooted != 0):
-            for result in results:
-                result.value = evaluation.root(result.value)
-            self.watch(self.least, lesser, results)
-            self.watch(self.greatest, greater, results)
-        self.watch(self.sum, lambda a, b: a + b, results)
+        with when(mode != UNCHECKED_KEYS):
+            with when(mode == DISTANCES):
+                for result in results:
+                    result.value = evaluation.root(result.value)
+                self.watch(self.least, lesser, results)
+                self.watch(self.greatest, greater, results)
+            self.watch(self.sum, lambda a, b: a + b, results)
         for out, result in zip(outs, results, strict=True):
             (out + lane).store(result.value, valid)
 
@@ -61,14 +68,14 @@ class _Tiles:
         registers = [values[0].shuffled([*range(at, at + size)]) for at in range(0, values[0].count or 0, size)]
         summary.value = combine(summary.value, functools.reduce(combine, registers))
 
-    def sweep(self, rows: list[Pointer], outs: list[Pointer], rooted: Value) -> None:
+    def sweep(self, rows: list[Pointer], outs: list[Pointer], mode: Value) -> None:
         """Whole panels, then what is left a register at a time."""
         lane = Cell(0)
         with loop_while(lambda: lane.value + self.panels.panel_lanes <= self.lanes):
-            self.tile(rows, outs, lane.value, self.panels.panel_lanes, None, rooted)
+            self.tile(rows, outs, lane.value, self.panels.panel_lanes, None, mode)
             lane.value = lane.value + self.panels.panel_lanes
         with loop(lane.value, self.lanes, self.panels.register_lanes) as rest:
-            self.tile(rows, outs, rest, self.panels.register_lanes, self.lanes - rest, rooted)
+            self.tile(rows, outs, rest, self.panels.register_lanes, self.lanes - rest, mode)
 
     def rescue(self, row: Pointer, out: Pointer) -> None:
         count = self.panels.register_lanes
@@ -80,13 +87,15 @@ class _Tiles:
 
 
 def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
-    panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, rooted = arguments
+    panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, mode = arguments
     tiles = _Tiles(Evaluation(formula, parameters, width), lanes_are_x, panels, lanes)
 
     def outs(first: Value, height: int) -> list[Pointer]:
         pointers = [out + (first * out_step - shrink * ((first * (first - 1)) >> 1))]
-        for at in range(height - 1):
-            pointers.append(pointers[-1] + (out_step - shrink * (first + at)))
+        distance = out_step - shrink * first
+        for _ in range(height - 1):
+            pointers.append(pointers[-1] + distance)
+            distance = distance - shrink
         return pointers
 
     # A costly term has enough independent work of its own, and needs the registers.
@@ -95,7 +104,8 @@ def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
     while height:
         with loop_while(lambda: first.value + height <= row_count):  # noqa: B023
             starts = [rows + (first.value + at) * row_step for at in range(height)]
-            tiles.sweep(starts, outs(first.value, height), rooted)
+            tiles.ahead = starts[0] + greater(PREFETCH_BYTES // rows.itemsize, height * row_step)
+            tiles.sweep(starts, outs(first.value, height), mode)
             first.value = first.value + height
         height //= 2
 
@@ -103,7 +113,7 @@ def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
     if trusted := tiles.evaluation.trusted:
         too_high = not_finite if trusted[1] is None else any_lane(tiles.greatest.value > trusted[1])
         too_low = any_lane(tiles.least.value < trusted[0])
-        with when((too_low | too_high) & (rooted != 0)), loop(0, row_count) as row:
+        with when((too_low | too_high) & (mode == DISTANCES)), loop(0, row_count) as row:
             tiles.rescue(rows + row * row_step, outs(row, 1)[0])
     return not_finite.to(INT64)
 
@@ -113,16 +123,15 @@ def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool) -> i
     """The address of the routine that measures `row_count` rows against `lanes` packed rows.
 
     Row i's results go to consecutive cells of `out`. The step to the next row's starts at `out_step` and
-    falls by `shrink` each row, which is 1 in a condensed matrix. Without `rooted` the results are keys:
-    in the same order as the distances, but not rescued. It returns 1 if a result may not be finite.
+    falls by `shrink` each row, which is 1 in a condensed matrix. It returns 1 if a result may not be finite.
     """
     emit = staged(functools.partial(_emit, formula, lanes_are_x), types.intp)
 
     def tile(
         panels: Native, lanes: int, rows: Native, row_step: int, row_count: int, width: int,
-        parameters: Native, out: Native, out_step: int, shrink: int, rooted: int,
+        parameters: Native, out: Native, out_step: int, shrink: int, mode: int,
     ) -> Native:  # fmt: skip
-        return emit(panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, rooted)
+        return emit(panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, mode)
 
     real, size = pointer_type(dtype), types.intp
     arguments = real, size, real, size, size, size, real, real, size, size, size
@@ -133,7 +142,7 @@ def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool) -> i
 def root_routine(formula: Formula, dtype: np.dtype[Any]) -> int:
     """The address of the routine that turns `count` keys into distances, or NaN where it takes a rescue.
 
-    The count is rounded up to whole registers.
+    The count is rounded up to whole registers. It returns the formula's `root_ulps`.
     """
 
     @staged
@@ -142,7 +151,7 @@ def root_routine(formula: Formula, dtype: np.dtype[Any]) -> int:
         with loop(0, count, keys.register_lanes) as at:
             result = evaluation.root((keys + at).load(keys.register_lanes))
             (out + at).store(where(evaluation.doubts(result), np.nan, result) if evaluation.trusted else result)
-        return 0
+        return formula.root_ulps
 
     def root(keys: Native, count: int, width: int, parameters: Native, out: Native) -> Native:
         return emit(keys, count, width, parameters, out)

@@ -25,9 +25,15 @@ CHUNK_COLUMNS = 128
 SWEEP_ROWS = 64
 """Rows whose totals a search holds at once, in L1. At most 64: a bit of one word stands for each."""
 
+SHORT_ROW = 32
+"""Rows up to this length are weighed side by side in lanes. Like CHUNK_COLUMNS, it decides last bits."""
+
 L1_BYTES = 24 << 10
 L2_BYTES = 384 << 10
 """What a loop may count on staying in each cache, beside its other traffic."""
+
+PREFETCH_BYTES = 4 << 10
+"""How far ahead of its reading a loop asks for memory."""
 
 BLOCK_BYTES = 2 << 20
 """The size of a block that is written and then read again: converted rows, or distances to be weighed."""
@@ -35,14 +41,14 @@ BLOCK_BYTES = 2 << 20
 RESIDENT_BYTES = 64 << 20
 """A search converts its centres at once up to this size, and in parts beyond it."""
 
-ROOT_HIDDEN_COLUMNS = 48
+ROOT_HIDDEN_COLUMNS = 256
 """From this many columns a root hides behind the next tile's arithmetic, so searches rank on distances."""
 
 FEW_ROOTS = 256
 """Up to this many pairs, taking every root costs less than the chance of a second pass."""
 
 WIDE_COLUMNS = 512
-FEW_PAIRS = 16
+FEW_PAIRS = 10
 """So few pairs of such wide rows are faster one by one than through a mostly empty panel."""
 
 FEW_RECORDS = 3

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from nearfield._engine.measure import Array, Table
-from nearfield._inputs.numbers import Columns, real_array
+from nearfield._inputs.numbers import Columns, common_dtype, real_array
+
+_SMALL_FRAME = 1 << 14  # cells
 
 
 def is_frame(given: Any) -> bool:
-    if not hasattr(given, "columns"):  # spares plain input the import
+    if not (hasattr(given, "shape") and hasattr(given, "columns")):  # spares plain input the import
         return False
     from narwhals.dependencies import is_into_dataframe
 
@@ -29,9 +31,10 @@ def series_numbers(series: Any, name: str) -> Array:
 
     values = series.to_numpy()
     if holds_numbers(series) and values.dtype.kind == "O":
-        return series.cast(nw.Float64).to_numpy()  # type: ignore[no-any-return]
-    if series.dtype.is_integer() and values.dtype.kind == "f" and (np.abs(values) >= 2.0**53).any():
-        values = np.where(np.isnan(values), values, series.fill_null(0).to_numpy().astype(np.longdouble))
+        return series.cast(nw.Float64).to_numpy()
+    if series.dtype.is_integer() and values.dtype.kind == "f":  # the nulls made it so, perhaps too narrow
+        whole = series.fill_null(0).to_numpy()
+        return np.where(np.isnan(values), np.nan, whole.astype(common_dtype([whole], with_nan=True)))
     return real_array(values, f"column {series.name!r} of {name}")
 
 
@@ -63,13 +66,19 @@ class Frame:
         return [frame.get_column(name) for name in self.names]  # type: ignore[arg-type]
 
     def view(self) -> Array | None:
-        """The frame as one array of numbers, if it is stored that way."""
-        if self.names != self._own_names or not hasattr(self.native, "iloc"):
+        """The frame as one array of numbers, if it is stored that way or is too small for a copy to matter."""
+        if self.names != self._own_names or not hasattr(self.native, "dtypes"):
             return None
-        head = self.native if self.shape[0] <= 16 else self.native.iloc[:1]
-        values = head.to_numpy()
-        if values.dtype.kind in "biuf" and np.may_share_memory(values, head.to_numpy()):
-            return values if head is self.native else self.native.to_numpy()  # type: ignore[no-any-return]
+        small = self.shape[0] * self.shape[1] <= _SMALL_FRAME
+        if hasattr(self.native, "iloc"):
+            head = self.native if small else self.native.iloc[:1]
+            values = head.to_numpy()
+            if values.dtype.kind in "biuf" and np.may_share_memory(values, head.to_numpy()):
+                return values if small else self.native.to_numpy()
+        if small and {str(kind).lower() for kind in set(self.native.dtypes)} <= {"float32", "float64", "int64"}:
+            values = self.native.to_numpy()
+            if values.dtype.kind == "i" or (values.dtype.kind == "f" and not (np.abs(values) >= 2.0**53).any()):
+                return values
         return None
 
     def numbers(self) -> Table:

@@ -25,7 +25,9 @@ def is_numeric(column: Any) -> bool:
 
 
 def column_numbers(column: Any, name: str) -> Array:
-    return as_numbers(column[:, None], name)[:][:, 0] if isinstance(column, np.ndarray) else series_numbers(column, name)  # type: ignore[no-any-return]
+    return (
+        as_numbers(column[:, None], name)[:][:, 0] if isinstance(column, np.ndarray) else series_numbers(column, name)
+    )
 
 
 def codes(column: Any, levels: Levels, name: str) -> Array:
@@ -41,7 +43,9 @@ def codes(column: Any, levels: Levels, name: str) -> Array:
             distinct = column.drop_nulls().unique().to_list()
             if not distinct:
                 return np.full(len(column), np.nan)
-            return column.replace_strict(distinct, [float(code(cell)) for cell in distinct], return_dtype=nw.Float64).to_numpy()  # type: ignore[no-any-return]
+            return column.replace_strict(
+                distinct, [float(code(cell)) for cell in distinct], return_dtype=nw.Float64
+            ).to_numpy()
     cells = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
     try:
         known = {cell: code(cell) for cell in dict.fromkeys(cells)}

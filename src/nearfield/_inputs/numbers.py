@@ -31,7 +31,10 @@ def real_array(values: Array, name: str) -> Array:
         return values
     if values.dtype.kind == "O":
         cells = [math.nan if is_missing(cell) else cell for cell in values.flat]
-        stray = next((cell for cell in cells if not isinstance(cell, numbers.Number | np.bool_) or isinstance(cell, complex)), None)
+        stray = next(
+            (cell for cell in cells if not isinstance(cell, numbers.Number | np.bool_) or isinstance(cell, complex)),
+            None,
+        )
         if stray is None:
             plain = np.array(cells)
             if plain.dtype.kind == "O" or (plain.dtype.kind == "f" and (np.abs(plain) > _EXACT_INTEGERS).any()):
@@ -39,7 +42,9 @@ def real_array(values: Array, name: str) -> Array:
             return plain.reshape(values.shape)
         held = f"{stray!r}"
     else:
-        held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records with fields"}.get(values.dtype.kind, "text")
+        held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records with fields"}.get(
+            values.dtype.kind, "text"
+        )
     raise TypeError(
         f"{name} must hold real numbers, but holds {held}. Convert it, or use a metric that compares "
         "categories, such as 'hamming'."
@@ -50,7 +55,7 @@ def _is_long(values: Array) -> Native:
     """Whether a 64-bit integer of this contiguous array is beyond what a float64 holds exactly."""
     cells, found = data(values), False
     for at in range(len(values)):
-        found |= np.uint64(cells[at] + _EXACT_INTEGERS) > np.uint64(2 * _EXACT_INTEGERS)
+        found |= (cells[at] > _EXACT_INTEGERS) | (cells[at] < -_EXACT_INTEGERS)
     return found
 
 

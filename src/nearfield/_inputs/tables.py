@@ -39,6 +39,8 @@ def _as_array(given: Any, name: str) -> Any:
 
 def read(given: Any, name: str) -> Any:
     """A Frame, Sets, Words, a CSR array, or a 2-D array of any dtype."""
+    if (type(given) is np.ndarray and given.ndim == 2) or isinstance(given, Columns | Masked):
+        return given
     if is_frame(given):
         return Frame(given, name)
     if is_sparse(given) and given.ndim == 2:
@@ -65,25 +67,24 @@ def _canonical_csr(matrix: Any) -> Any:
     return rows
 
 
-def single_record(given: Any, name: str) -> Any | None:
-    """A table of one row if `given` is one record: a set, a string, or a flat sequence. Otherwise None."""
+def single_record(given: Any, name: str, by_label: bool = False) -> Any | None:
+    """A table of one row if `given` is one record: a set, a string, or a flat sequence. Otherwise None.
+
+    With `by_label`, a labelled pandas Series becomes a frame, so that its cells are matched by name.
+    """
     if isinstance(given, Set | str | bytes):
         return [given]
     if is_sparse(given):
         return given.reshape(1, -1) if given.ndim == 1 else None
     if is_frame(given):
         return None
+    if by_label and labels_of(given):
+        return given.to_frame().T.infer_objects()
     array = _as_array(given, name)
-    is_table = array.ndim != 1 or (array.dtype.kind in "OUST" and all(isinstance(cell, Set | str | bytes) for cell in array))
+    is_table = array.ndim != 1 or (
+        array.dtype.kind in "OUST" and all(isinstance(cell, Set | str | bytes) for cell in array)
+    )
     return None if is_table else array[None]
-
-
-def in_order_of(given: Any, reference: Any) -> Any:
-    """A pandas Series in the order of another that has the same labels."""
-    own, wanted = labels_of(given), labels_of(reference)
-    if own and wanted and own != wanted and set(own) == set(wanted) and len(set(own)) == len(own) == len(wanted):
-        return given.loc[list(wanted)]
-    return given
 
 
 def match_columns(
@@ -110,12 +111,17 @@ def as_numbers(table: Any, name: str) -> Table:
     if isinstance(table, Words):
         raise TypeError(f"{name} holds strings, which need metric='hamming' or 'hamming_count'")
     if isinstance(table, np.ma.MaskedArray):
-        return Masked(np.ma.array(real_array(np.asarray(table.filled(0)) if table.dtype.kind == "O" else table.data, name), mask=table.mask))
+        return Masked(
+            np.ma.array(
+                real_array(np.asarray(table.filled(0)) if table.dtype.kind == "O" else table.data, name),
+                mask=table.mask,
+            )
+        )
     return real_array(table, name)
 
 
 def dense(block: Any) -> Array:
-    return block.toarray() if is_sparse(block) else block  # type: ignore[no-any-return]
+    return block.toarray() if is_sparse(block) else block
 
 
 def buffers_of(table: Table) -> Sequence[Array]:

@@ -47,7 +47,9 @@ class CosineSimilarity(Formula):
         return sign * (1 - 0.5 * fold(lambda x, y, given: (x - sign * y) ** 2))
 
 
-def _emit_unit_row(centred: bool, weighted: bool, row: Pointer, width: Value, shares: Pointer, pivot: Value, out: Pointer) -> None:
+def _emit_unit_row(
+    centred: bool, weighted: bool, row: Pointer, width: Value, shares: Pointer, pivot: Value, out: Pointer
+) -> None:
     """out = u / |u|, where u = sqrt(share) (x - mean). Sums are in float64, and the shares sum to 1."""
     lanes = row.register_lanes
     zero = constant(0, FLOATS[64], lanes)
@@ -71,12 +73,12 @@ def _emit_unit_row(centred: bool, weighted: bool, row: Pointer, width: Value, sh
 
         def u(at: Value, valid: Value | None) -> Any:
             value = shifted(at, valid) - mean if centred else cells(at, valid)
-            return value * np.sqrt(share(at, valid)) if weighted else value  # type: ignore[call-overload]
+            return value * np.sqrt(share(at, valid)) if weighted else value
 
         return fold_row(width, zero, Value.__add__, lambda *at: u(*at) ** 2), u
 
     def write(squares: Value, u: Any) -> None:
-        length = np.sqrt(squares).to(row.element)  # type: ignore[call-overload]
+        length = np.sqrt(squares).to(row.element)
         along_row(width, lanes, lambda at, valid: (out + at).store(u(at, valid).to(row.element) / length, valid))
 
     low, high = _SAFE_SQUARES if row.itemsize == 8 else (1e-60, 1e60)
@@ -87,7 +89,7 @@ def _emit_unit_row(centred: bool, weighted: bool, row: Pointer, width: Value, sh
     with when(~is_safe.value, likely=False):
         largest = fold_row(width, zero, greater_size, lambda at, valid: abs((row + at).load(lanes, valid).wide))
         # A power of two near 1 / largest, so that scaling rounds nothing; NaN if a cell is not finite.
-        scale = 1 / (np.maximum(largest, 1e-300).bits & (0x7FF << 52)).as_float  # type: ignore[call-overload]
+        scale = 1 / (np.maximum(largest, 1e-300).bits & (0x7FF << 52)).as_float
         write(*squares_of(where(largest < math.inf, scale, math.nan)))
 
 
@@ -100,7 +102,7 @@ def _unit_rows_kernel(centred: bool, weighted: bool, dtype: np.dtype[Any]) -> Ke
             row, target = advance(data(rows), i * step(rows)), advance(data(out), i * step(out))
             unit_row(row, rows.shape[1], data(shares), pivot, target)
 
-    arguments = array_type(dtype), array_type(np.dtype(np.float64), 1), types.intp, array_type(dtype, writable=True)
+    arguments = (array_type(dtype), array_type(np.dtype(np.float64), 1), types.intp, array_type(dtype, writable=True))
     return kernel(unit_rows, arguments, (centred, weighted))
 
 

@@ -26,8 +26,10 @@ class Axioms(NamedTuple):
 class Purpose(enum.IntEnum):
     MATRIX = 0
     """All pairs are returned. Missing cells give NaN, and omitted parameters may be estimated."""
-    PAIRED = 1
-    RANK = 2
+    CONDENSED = 1
+    """The same, for one table against itself."""
+    PAIRED = 2
+    RANK = 3
     """A record's result stands on its own, and a cell that is not finite must show in it."""
 
 
@@ -53,11 +55,15 @@ class Setting:
         if dimensions == 2 and values.size == 1:
             values = values.reshape(1, 1)
         if values.shape != (self.columns,) * dimensions:
-            raise ValueError(f"{name} must have shape {(self.columns,) * dimensions} to match the columns, but has shape {values.shape}")
+            raise ValueError(
+                f"{name} must have shape {(self.columns,) * dimensions} to match the columns, but has shape {values.shape}"
+            )
         labels = labels_of(given) if self.names else None
         if labels and self.names:
             if set(labels) != set(self.names):
-                raise ValueError(f"the labels of {name} must be the column names {list(self.names)[:10]}; got {list(labels)[:10]}")
+                raise ValueError(
+                    f"the labels of {name} must be the column names {list(self.names)[:10]}; got {list(labels)[:10]}"
+                )
             position = {label: at for at, label in enumerate(labels)}
             return values[np.ix_(*[[position[label] for label in self.names]] * dimensions)]
         if self.reordered:
@@ -73,14 +79,13 @@ class Setting:
             raise ValueError("the weights w must all be non-negative")
         return weights
 
-    def pooled(self, name: str, remedy: str) -> list[Table]:
-        """The tables from which to estimate an omitted parameter, where that is allowed."""
-        if self.purpose is not Purpose.MATRIX:
+    def allow_estimate(self, name: str, remedy: str) -> None:
+        """Raise unless an omitted parameter may be estimated from this call's records."""
+        if self.purpose not in (Purpose.MATRIX, Purpose.CONDENSED):
             raise ValueError(
                 f"{name} is required here: an estimate from the batch would make a record's answer depend on "
                 f"the other records. Pass {remedy}."
             )
-        return list(self.tables)
 
 
 Reader = Callable[[Sequence[Any], Sequence[str]], list[Table]]
@@ -106,7 +111,7 @@ class Metric:
         return read_numbers(tables, names)
 
     def _bind(self, setting: Setting, **parameters: Any) -> Measure:
-        """The measure for a call. Without parameters it is reused, so it may not depend on the tables' values."""
+        """The measure for a call. It is reused, so only its `against` may depend on the tables' values."""
         raise NotImplementedError
 
 

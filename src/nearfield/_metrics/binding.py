@@ -4,16 +4,31 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from nearfield._engine.densified import Densified
-from nearfield._engine.measure import Measure, Table
+from nearfield._engine.measure import Measure, Rows, Table
 from nearfield._inputs.labels import require_same_width
 from nearfield._inputs.numbers import working_dtype
 from nearfield._inputs.tables import is_sparse, match_columns, read
-from nearfield._metrics.base import Purpose, Setting
+from nearfield._metrics.base import Metric, Purpose, Setting
 from nearfield._metrics.registry import BY_NAME, resolve
 
-_MOST_MEASURES = 256
+_MOST_MEASURES = 64
+_LARGEST_FINGERPRINT = 1 << 16
+
+
+def _fingerprint(parameters: dict[str, Any]) -> tuple[Any, ...] | None:
+    """The parameters by value, so that they are checked and factored once; None unless small and plain."""
+    parts: tuple[Any, ...] = ()
+    for name, value in parameters.items():
+        if type(value) is ndarray and value.nbytes <= _LARGEST_FINGERPRINT and not value.dtype.hasobject:
+            parts += name, value.dtype, value.shape, value.tobytes()
+        elif type(value) in (float, int, type(None)):
+            parts += name, value
+        else:
+            return None
+    return parts
 
 
 def bind(
@@ -25,29 +40,55 @@ def bind(
     result: np.dtype[Any] | None = None,
 ) -> tuple[Table, Table, Measure]:
     """Read one or two `given` tables, and bind the metric to them. One table is measured against itself."""
-    metric = (BY_NAME.get(metric) if type(metric) is str else None) or resolve(metric)
-    records, others = given[0], given[-1]
-    # Plain arrays of a kind seen before have nothing left to check, which keeps one-record calls short.
-    key = None
-    if type(records) is type(others) is np.ndarray and not parameters:
-        key = records.dtype, others.dtype, records.shape[1:], others.shape[1:], len(given), purpose, result
-        measure = metric._measures.get(key)
-        if measure is not None:
-            return records, others, measure.against(records, others)
-
-    if metric.parameters is not None and (stray := parameters.keys() - metric.parameters):
+    metric = resolve(metric)
+    if parameters and metric.parameters is not None and (stray := parameters.keys() - metric.parameters):
         takes = f"only {', '.join(metric.parameters)}" if metric.parameters else "no parameters"
         raise TypeError(f"metric {metric!r} takes {takes}; got {', '.join(sorted(stray))}")
     tables, column_names, reordered = match_columns(list(map(read, given, names)), metric.column_names)
     tables = metric._read(tables, names)
     require_same_width(tables, names)
-    unchanged = tables[0] is records and tables[-1] is others
     records, others = tables[0], tables[-1]
-    setting = Setting(tables, working_dtype(records, others, result), purpose, column_names, reordered)
-    measure = metric._bind(setting, **parameters)
-    if key and unchanged:
-        if len(metric._measures) >= _MOST_MEASURES:
-            metric._measures.clear()
-        metric._measures[key] = measure
+    fingerprint = _fingerprint(parameters)
+    key = records.dtype, others.dtype, records.shape[1], purpose, result, fingerprint
+    reusable = fingerprint is not None and not reordered
+    measure = metric._measures.get(key) if reusable else None
+    if measure is None:
+        setting = Setting(tables, working_dtype(records, others, result), purpose, column_names, reordered)
+        measure = metric._bind(setting, **parameters)
+        if reusable:
+            if len(metric._measures) >= _MOST_MEASURES:
+                metric._measures.clear()
+            metric._measures[key] = measure
     measure = measure.against(records, others)
-    return records, others, Densified(measure, setting.columns) if any(map(is_sparse, tables)) else measure
+    return (
+        records,
+        others,
+        Densified(measure, records.shape[1]) if is_sparse(records) or is_sparse(others) else measure,
+    )
+
+
+def shortcut(
+    records: Any,
+    others: Any,
+    metric: Any,
+    parameters: dict[str, Any],
+    purpose: Purpose,
+    result: np.dtype[Any] | None = None,
+) -> tuple[Rows, Rows, Measure] | None:
+    """Rows ready to measure, if these are plain arrays of a kind that `bind` has seen and the job is short.
+
+    Such arrays have nothing left to check, and for a few records the checks would be most of the time.
+    """
+    if type(metric) is str:
+        metric = BY_NAME.get(metric)
+    if type(records) is type(others) is ndarray and records.ndim == others.ndim == 2 and isinstance(metric, Metric):
+        count, columns = records.shape
+        other_count, other_columns = others.shape
+        fingerprint = _fingerprint(parameters) if parameters else ()
+        measure = metric._measures.get((records.dtype, others.dtype, columns, purpose, result, fingerprint))
+        if measure and columns == other_columns and measure.is_short(count, other_count):
+            if measure.adapts:
+                measure = measure.against(records, others)
+            rows = measure.rows(records)
+            return rows, rows if others is records else measure.rows(others), measure
+    return None

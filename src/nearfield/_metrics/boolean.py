@@ -134,7 +134,9 @@ def boolean_measure(rule: str, setting: Setting, w: Any = None) -> Measure:
 
     def bits(block: Array) -> Array:
         source, words = _readable(block.dtype), np.empty((len(block), width), dtype)
-        _bits_kernel(source, dtype, ranking)(as_rows(block if source.kind == "f" else block.view(source), source), words)
+        _bits_kernel(source, dtype, ranking)(
+            as_rows(block if source.kind == "f" else block.view(source), source), words
+        )
         return words
 
     measure = Tiled(Bits(rule=rule), dtype, width, [setting.columns], bits)
@@ -143,7 +145,9 @@ def boolean_measure(rule: str, setting: Setting, w: Any = None) -> Measure:
 
 
 def _boolean(names: str, **declared: Any) -> Named:
-    return Named(names, functools.partial(boolean_measure, names.split()[0]), parameters="w", data="boolean", **declared)
+    return Named(
+        names, functools.partial(boolean_measure, names.split()[0]), parameters="w", data="boolean", **declared
+    )
 
 
 METRICS = (
@@ -155,5 +159,7 @@ METRICS = (
     ),
 )
 SIMILARITIES = {
-    "jaccard": Named("jaccard", functools.partial(boolean_measure, "jaccard similarity"), reader=as_members, formula="", good_for="")
+    "jaccard": Named(
+        "jaccard", functools.partial(boolean_measure, "jaccard similarity"), reader=as_members, formula="", good_for=""
+    )
 }

@@ -61,7 +61,9 @@ def whitener_of_covariance(deviation: Array, correlation: Array, remedy: str) ->
     if values[0] < -np.sqrt(noise):
         raise ValueError("the covariance must be positive definite, but has a negative eigenvalue")
     if values[0] <= noise:
-        raise ValueError(f"the covariance is singular: some columns are linear combinations of others. Drop them, or {remedy}.")
+        raise ValueError(
+            f"the covariance is singular: some columns are linear combinations of others. Drop them, or {remedy}."
+        )
     return np.ascontiguousarray((vectors / np.sqrt(values)).T / deviation)
 
 
@@ -73,12 +75,16 @@ def whitener_of_inverse(inverse: Array, epsilon: float = _EPSILON) -> Array:
     except np.linalg.LinAlgError:
         pass
     diagonal = np.diag(inverse)
-    if diagonal.min() >= -len(inverse) * epsilon * diagonal.max():
-        # A unit diagonal keeps small directions accurate. But it would magnify the noise that a pseudo-inverse
-        # leaves for a constant column, so try the matrix as it is too.
-        for scale in (np.sqrt(np.where(diagonal > 0, diagonal, 1)), np.ones(len(inverse))):
-            values, vectors = np.linalg.eigh(inverse / scale / scale[:, None])
-            if values[0] >= -np.sqrt(epsilon) * values[-1]:
-                values[values < len(values) * _EPSILON * values[-1]] = 0
-                return np.ascontiguousarray((vectors * np.sqrt(values)).T * scale)
+    floor, slack = len(inverse) * epsilon * diagonal.max(), np.sqrt(epsilon)
+    # A unit diagonal keeps small directions accurate. But it would magnify the noise that a pseudo-inverse
+    # leaves for a constant column, so a second try drops such columns.
+    is_noise = (np.abs(diagonal) <= floor) & (np.abs(inverse).max(axis=1) <= slack * diagonal.max())
+    for kept in (np.ones_like(is_noise), ~is_noise):
+        if (diagonal[kept] > 0).all():
+            scale, whitener = np.sqrt(diagonal[kept]), np.zeros_like(inverse)
+            values, vectors = np.linalg.eigh(inverse[np.ix_(kept, kept)] / scale / scale[:, None])
+            if (values >= -slack * values.max(initial=0)).all():
+                values[values < len(values) * _EPSILON * values.max(initial=0)] = 0
+                whitener[: len(values), kept] = (vectors * np.sqrt(values)).T * scale
+                return whitener
     raise ValueError("VI must be positive semidefinite, as an inverse covariance is, but has a negative eigenvalue")

@@ -32,4 +32,6 @@ def exact_measure(
 ) -> Measure:
     """A measure for a formula that uses its cells only as `x - y` or `x != y`."""
     at_risk = any(may_exceed_float64(table.dtype) for table in setting.tables)
-    return (_SplitWhenLong if at_risk else Tiled)(formula, setting.dtype, setting.columns + formula.extras, parameters, prepare)
+    return (_SplitWhenLong if at_risk else Tiled)(
+        formula, setting.dtype, setting.columns + formula.extras, parameters, prepare
+    )

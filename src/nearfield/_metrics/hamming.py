@@ -47,7 +47,12 @@ def _hamming(rule: str, names: str, formula: str = "", good_for: str = "") -> Na
 
 
 METRICS = (
-    _hamming("hamming", "hamming matching hamm ha h", r"\sum w [x \ne y] / \sum w", "categories, codes and strings of one length"),
+    _hamming(
+        "hamming",
+        "hamming matching hamm ha h",
+        r"\sum w [x \ne y] / \sum w",
+        "categories, codes and strings of one length",
+    ),
     _hamming("hamming_count", "hamming_count", r"\sum w [x \ne y]", "the same, as a count"),
 )
 SIMILARITIES = {"hamming": _hamming("hamming similarity", "hamming")}

@@ -49,7 +49,7 @@ class Norm(Formula):
 
         def size(x: Any, y: Any, given: Given) -> Value:
             if not self.weighting:
-                return abs(x - y)  # type: ignore[no-any-return]
+                return abs(x - y)
             scale = given.scale if self.weighting == "scale" else self.inverse_power(given.w, given)
             return abs(where(is_finite(x - y), (x - y) * scale, x * scale - y * scale))
 
@@ -70,7 +70,7 @@ class SquaredEuclidean(Norm):
         return size * size
 
     def inverse_power(self, total: Value, given: Given) -> Any:
-        return np.sqrt(total)  # type: ignore[call-overload]
+        return np.sqrt(total)
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
         difference = self.difference(x, y, given)

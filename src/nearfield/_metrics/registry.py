@@ -16,7 +16,9 @@ SIMILARITIES = angular.SIMILARITIES | boolean.SIMILARITIES | hamming.SIMILARITIE
 
 def unknown(kind: str, name: str, known: Collection[str]) -> ValueError:
     close = difflib.get_close_matches(name.lower(), known, n=1)
-    advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(sorted(k for k in known if len(k) > 3))}."
+    advice = (
+        f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(sorted(k for k in known if len(k) > 3))}."
+    )
     return ValueError(f"Unknown {kind} {name!r}. {advice}")
 
 

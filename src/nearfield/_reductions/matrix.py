@@ -43,7 +43,7 @@ def fill_matrix(
     if other_count == 1 and count > 1 and measure.symmetric:  # one other row would fill one lane
         return fill_matrix(others, records, measure, out.T) | (then(out) if then else 0)
     in_place = out.dtype == measure.dtype
-    if in_place and out.size * measure.pair_ns + (count + other_count) * measure.row_ns < HANDOFF_NS:
+    if in_place and measure.is_short(count, other_count):
         flag = measure.fill(measure.rows(records[:]), measure.rows(others[:], True), out)
         return flag | then(out) if then else flag
 
@@ -79,7 +79,7 @@ def first_row_from(pair: int, count: int) -> int:
 def fill_condensed(records: Table, measure: Measure, out: Array) -> None:
     """The distance of each row to each later one. Blocks hold equal numbers of pairs, not of rows."""
     count, in_place = records.shape[0], out.dtype == measure.dtype
-    if in_place and len(out) * measure.pair_ns + count * measure.row_ns < HANDOFF_NS:
+    if in_place and measure.is_short(count // 2, count):
         return measure.fill_condensed(measure.rows(records[:]), count - 1, out)
     rows = resident(records, measure)
     shares = len(row_blocks(count // 2, count * measure.pair_ns, 0 if in_place else count * measure.dtype.itemsize))

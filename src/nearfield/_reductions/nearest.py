@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,6 @@ from nearfield._engine.staging import Pointer
 from nearfield._engine.sweep import Reduction, rows_below, sweep_kernel
 from nearfield._engine.symbolic import INT64, Value, constant, greater, lane_bits, lane_numbers, lesser, where
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper
-
-_NEAR_TIE = 16  # units in the last place; covers a root that is not quite monotonic
 
 
 def _rows(state: Pointer, count: int) -> list[Value]:
@@ -54,18 +53,21 @@ def _reduction(k: int, dtype: np.dtype[Any]) -> Reduction:
         return _rows(state, 2 * k + 1)
 
     @staged
-    def unsure_lanes(state: Pointer, roots: Pointer) -> Value:
+    def unsure_lanes(state: Pointer, roots: Pointer, ulps: Value) -> Value:
         """Where a root needs a rescue, or may have made a tie of keys that differ."""
         keys, distances = _rows(state, k + 1), _rows(roots, k + 1)
-        margin = 1 + _NEAR_TIE * float(keys[0].limits.eps)
+        margin = 1 + ulps * float(keys[0].limits.eps)
         doubts = [
-            (distances[at] != distances[at]) | ((keys[at] < keys[at + 1]) & (distances[at + 1] <= distances[at] * margin))
+            (distances[at] != distances[at])
+            | ((keys[at] < keys[at + 1]) & (distances[at + 1] <= distances[at] * margin))
             for at in range(k)
         ]
-        return lane_bits(functools.reduce(Value.__or__, doubts))
+        return lane_bits(functools.reduce(operator.or_, doubts))
 
     @staged
-    def write(values: Pointer, state: Pointer, lanes: Value, index: Pointer, distance: Pointer, rank_step: Value) -> None:
+    def write(
+        values: Pointer, state: Pointer, lanes: Value, index: Pointer, distance: Pointer, rank_step: Value
+    ) -> None:
         for rank, (value, place) in enumerate(zip(_rows(values, k), _rows(state, 2 * k + 1)[k + 1 :], strict=True)):
             (index + rank * rank_step).store(place.bits.to(INT64), lanes)
             (distance + rank * rank_step).store(value, lanes)
@@ -94,8 +96,8 @@ def _reduction(k: int, dtype: np.dtype[Any]) -> Reduction:
     ) -> bool:
         index, distance = job
         if root:
-            call(root, state, (k + 1) * panel_lanes(state), width, parameters, spare)
-            if unsure_lanes(state, spare) & ((1 << lanes) - 1):
+            ulps = call(root, state, (k + 1) * panel_lanes(state), width, parameters, spare)
+            if unsure_lanes(state, spare, ulps) & ((1 << lanes) - 1):
                 return False
         values = spare if root else state
         write(values, state, lanes, advance(data(index), record), advance(data(distance), record), step(index))

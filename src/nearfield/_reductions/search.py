@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 from nearfield._engine.blocks import row_blocks, splits_records
-from nearfield._engine.measure import Array, Measure, Ready, Table
-from nearfield._engine.tuning import BLOCK_BYTES, HANDOFF_NS, PANEL_BYTES, RESIDENT_BYTES
+from nearfield._engine.measure import Array, Measure, Ready, Rows, Table
+from nearfield._engine.tuning import BLOCK_BYTES, PANEL_BYTES, RESIDENT_BYTES
 from nearfield._reductions.matrix import fill_matrix, resident
 from nearfield._reductions.nearest import nearest_kernel
 from nearfield._runtime import threads
@@ -14,16 +14,22 @@ from nearfield._runtime import threads
 Found = tuple[Array, Array, int]
 """Indices and distances, each k x records, and 1 if some distance may not have been finite."""
 
+_INDEX = np.dtype(np.intp)
 _MOST_OTHERS = 1 << 30  # beside float32 distances, lanes hold 32-bit indices
+
+
+def search_rows(records: Rows, others: Rows, measure: Measure, k: int) -> Found:
+    """`search` in one piece, on rows in working form."""
+    shape = k, records.shape[0]
+    index, distance = job = np.empty(shape, _INDEX), np.empty(shape, measure.dtype)
+    return index, distance, measure.sweep(nearest_kernel(k, measure.dtype), records, others, job, True)
 
 
 def search(records: Table, others: Table, measure: Measure, k: int) -> Found:
     """The k nearest others of each record. Where too few are at a finite distance, infinity stands."""
     count, other_count = records.shape[0], others.shape[0]
-    if count * other_count * measure.pair_ns + (count + other_count) * measure.row_ns < HANDOFF_NS:
-        job = np.empty((k, count), np.intp), np.empty((k, count), measure.dtype)
-        kernel = nearest_kernel(k, measure.dtype)
-        return *job, measure.sweep(kernel, measure.rows(records[:], True), measure.rows(others[:]), job, True)
+    if measure.is_short(count, other_count):
+        return search_rows(measure.rows(records[:], True), measure.rows(others[:]), measure, k)
     if isinstance(measure, Ready):
         return _search_part(records, others, measure, k, slice(0, other_count))
 
@@ -46,7 +52,9 @@ def _search_part(records: Table, others: Table, measure: Measure, k: int, part: 
     kept = resident(others[part], measure) if parallel else measure.rows(others[part])
 
     def sweep(block: slice) -> int:
-        return measure.sweep(kernel, measure.rows(records[block], True), kept, (index[:, block], distance[:, block]), True)
+        return measure.sweep(
+            kernel, measure.rows(records[block], True), kept, (index[:, block], distance[:, block]), True
+        )
 
     blocks = [slice(None)]
     if parallel:

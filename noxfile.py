@@ -1,0 +1,101 @@
+"""Every check of the project. `nox -l` lists the sessions; arguments after `--` go to the tool."""
+
+import shutil
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.sessions = ["lint", "types", "tests", "docs"]
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+PYTHONS = nox.project.python_versions(PROJECT)
+SHORT = "-m", "not slow and not sweep"
+
+
+def install_group(session, group, *more):
+    session.install(*nox.project.dependency_groups(PROJECT, group), *more)
+
+
+def pytest(session, *arguments):
+    session.run("pytest", "-q", "-n", "auto", *arguments, *session.posargs)
+
+
+@nox.session(python=PYTHONS)
+def tests(session):
+    """Run all the tests."""
+    session.install("-e", ".[test]")
+    pytest(session)
+
+
+@nox.session(python=PYTHONS)
+def short(session):
+    """Run the tests but for the sweeps and those that start processes."""
+    session.install("-e", ".[test]")
+    pytest(session, *SHORT)
+
+
+@nox.session(python=PYTHONS[0])
+def lowest(session):
+    """Run the short set on the lowest version of each dependency."""
+    bounds = PROJECT["project"]["dependencies"] + PROJECT["project"]["optional-dependencies"]["test"]
+    session.install("-e", ".", *(bound.replace(">=", "==") for bound in bounds if ">=" in bound))
+    pytest(session, *SHORT)
+
+
+@nox.session
+def lint(session):
+    """Check style, formatting and the direction of imports."""
+    install_group(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "src"})
+
+
+@nox.session
+def types(session):
+    """Check the source's annotations."""
+    install_group(session, "types", "-e", ".")
+    session.run("mypy")
+
+
+@nox.session
+def docs(session):
+    """Build the manual into docs/_build."""
+    install_group(session, "docs", "-e", ".")
+    session.run("sphinx-build", "-q", "-E", "-W", "docs", "docs/_build")
+
+
+@nox.session
+def package(session):
+    """Install from a built wheel and from a git URL, and use each outside the checkout."""
+    root, outside = Path.cwd(), Path(session.create_tmp()).resolve()
+    shutil.rmtree(outside)
+    session.install("build")
+    session.run("python", "-m", "build", "--wheel", "--outdir", outside, silent=True)
+    (wheel,) = outside.glob("*-py3-none-any.whl")
+    session.chdir(outside)
+    for source in (wheel, f"nearfield @ git+{root.as_uri()}"):
+        session.install(
+            "--reinstall-package=nearfield" if session.venv_backend == "uv" else "--force-reinstall", source
+        )
+        session.run(
+            "python", "-c", "import importlib.resources as r; assert (r.files('nearfield') / 'py.typed').is_file()"
+        )
+        session.run("python", root / "docs" / "examples" / "quickstart.py")
+
+
+@nox.session
+def bench(session):
+    """Run the asv benchmarks on the working tree, such as with `-- --quick`."""
+    install_group(session, "bench", "-e", ".")
+    session.chdir("asv_bench")
+    session.run("asv", "machine", "--yes", silent=True)
+    session.run("asv", "run", "--python=same", "--show-stderr", *session.posargs)
+
+
+@nox.session
+def scoreboard(session):
+    """Race each function against its peers, and print the ratios."""
+    install_group(session, "bench", "-e", ".")
+    session.run("python", "asv_bench/scoreboard.py", *session.posargs)

@@ -1,0 +1,136 @@
+"""The Mahalanobis metric as an object."""
+
+import numbers
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearfield._api.matrices import cdist
+from nearfield._engine.measure import Array, Measure
+from nearfield._inputs.checks import real_values, require_finite, sample_weights
+from nearfield._inputs.frames import labels_of
+from nearfield._inputs.numbers import working_dtype
+from nearfield._inputs.tables import as_numbers, match_columns, read, single_record
+from nearfield._metrics.base import Metric, Purpose, Setting
+from nearfield._metrics.covariance import whitener_of_covariance, whitener_of_inverse
+from nearfield._metrics.mahalanobis import estimate, rounding_of, whitened_measure
+from nearfield._metrics.storage import Stored
+
+
+def _square(given: Any, name: str) -> Array:
+    matrix = real_values(given, name)
+    matrix = matrix.reshape(1, 1) if matrix.size == 1 else matrix
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ValueError(f"{name} must be a square matrix, but has shape {matrix.shape}")
+    return matrix
+
+
+class Mahalanobis(Stored, Metric):
+    """Mahalanobis distance, ``sqrt((x - y) @ VI @ (x - y))``, with `VI` factored once.
+
+    Parameters
+    ----------
+    VI : array_like of shape (columns, columns)
+        The inverse covariance. It is symmetrised, and may be semidefinite, as ``np.linalg.pinv`` makes it.
+        If it is a labelled frame, frames of records are matched to it by column name.
+    mean : array_like of shape (columns,), optional
+        The centre of the distribution, for `distance_to_mean`.
+
+    Attributes
+    ----------
+    mean : ndarray or None
+        As given or fitted.
+
+    Examples
+    --------
+    >>> import nearfield as nf
+    >>> metric = nf.Mahalanobis.from_covariance([[4, 0], [0, 1]])
+    >>> nf.cdist([[0, 0]], [[2, 0], [0, 2]], metric)
+    array([[1., 2.]])
+    """
+
+    __module__ = "nearfield"
+    name = "mahalanobis"
+
+    def __init__(self, VI: ArrayLike, *, mean: ArrayLike | None = None) -> None:
+        self._keep(whitener_of_inverse(_square(VI, "VI"), rounding_of(VI)), mean, labels_of(VI))
+
+    def _keep(self, whitener: Array, mean: Any, column_names: tuple[Hashable, ...] | None) -> Self:
+        super().__init__()
+        self._whitener, self.column_names, self._mean = whitener, column_names, None
+        if mean is not None:
+            self._mean = Setting([whitener], whitener.dtype, Purpose.RANK, column_names).by_column(mean, "mean")
+        return self
+
+    @classmethod
+    def from_covariance(cls, S: ArrayLike, *, mean: ArrayLike | None = None) -> Self:
+        """The metric of the covariance matrix `S`, which may be badly scaled but not singular."""
+        covariance = _square(S, "S")
+        if (np.diag(covariance) < 0).any():
+            raise ValueError("the covariance S must be positive definite, but has a negative variance")
+        deviation = np.sqrt(np.diag(covariance))
+        scale = np.where(deviation > 0, deviation, 1)
+        correlation = (covariance / 2 + covariance.T / 2) / scale / scale[:, None]
+        whitener = whitener_of_covariance(deviation, correlation, "pass Mahalanobis(np.linalg.pinv(S))")
+        return cls.__new__(cls)._keep(whitener, mean, labels_of(S))
+
+    @classmethod
+    def fit(cls, X: Any, *, sample_weight: ArrayLike | None = None, shrinkage: float = 0.0) -> Self:
+        """The metric of the records' covariance (ddof=1), which also keeps their mean and column names.
+
+        Parameters
+        ----------
+        X : array_like or data frame of shape (records, columns)
+            Finite numbers.
+        sample_weight : array_like of shape (records,), optional
+            Non-negative and relative, as NumPy's ``aweights`` are.
+        shrinkage : float from 0 to 1
+            Multiplies every correlation by ``1 - shrinkage`` and keeps the variances, so the result does not
+            depend on the columns' units. Above 0, collinear columns and few records are no longer singular.
+        """
+        if isinstance(shrinkage, bool) or not isinstance(shrinkage, numbers.Real) or not 0 <= float(shrinkage) <= 1:
+            raise ValueError(f"shrinkage must be a number from 0 to 1; got {shrinkage!r}")
+        table = as_numbers(read(X, "X"), "X")
+        weights = None if sample_weight is None else sample_weights(sample_weight, table.shape[0])
+        require_finite(table, "X")
+        return cls.__new__(cls)._keep(*estimate([table], weights, float(shrinkage)), labels_of(X))
+
+    @property
+    def VI(self) -> Array:
+        """The inverse covariance."""
+        return self._whitener.T @ self._whitener
+
+    @property
+    def mean(self) -> Array | None:
+        return None if self._mean is None else self._mean.copy()
+
+    def distance_to_mean(self, X: Any) -> Any:
+        """Each record's distance to the distribution; a float for a single record. Missing cells give NaN.
+
+        Examples
+        --------
+        >>> import nearfield as nf
+        >>> nf.Mahalanobis.fit([[0], [2], [4]]).distance_to_mean([[2], [6]])
+        array([0., 2.])
+        """
+        if self._mean is None:
+            raise ValueError("this metric has no mean: make it with Mahalanobis.fit(X), or pass mean=")
+        single = single_record(X, "X", self.column_names is not None)
+        (table,), _, _ = match_columns([read(X if single is None else single, "X")], self.column_names)
+        table = as_numbers(table, "X")
+        dtype = working_dtype(table, table, None)
+        distances = cdist(table, self._mean[None].astype(dtype), self, dtype=dtype)[:, 0]
+        return distances if single is None else float(distances[0])
+
+    def _bind(self, setting: Setting, **parameters: Any) -> Measure:
+        if setting.reordered and self.column_names is None:
+            raise ValueError(
+                "the frames list their columns in different orders, so the order of the metric's columns is "
+                "unclear. Put them in one order, or fit the metric on a frame."
+            )
+        return whitened_measure(self._whitener, self._mean, setting)
+
+    def __repr__(self) -> str:
+        return f"Mahalanobis(<{len(self._whitener)} columns>)"

@@ -1,0 +1,133 @@
+"""Records as people hold them, the dtype rules, and `out`."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearfield as nf
+
+rng = np.random.default_rng(0)
+X, Y = rng.normal(size=(30, 3)), rng.normal(size=(5, 3))
+each_library = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+
+
+def named(frame, array, order="abc"):
+    return frame({name: array[:, "abc".index(name)] for name in order})
+
+
+@each_library
+def test_frames_are_matched_by_name(frame):
+    for function in (nf.cdist, nf.nearest_two, nf.membership):
+        assert_array_equal(function(named(frame, X, "cab"), named(pd.DataFrame, Y)), function(X, Y))
+    assert_allclose(nf.similarity(named(frame, X), named(frame, Y, "bca")), nf.similarity(X, Y), atol=1e-15)
+    with pytest.raises(ValueError, match=r"column names of XA .* lacks \['c'\]"):
+        nf.cdist(named(frame, X, "ab"), named(frame, Y))
+
+
+def test_parameters_follow_the_column_names():
+    A, B = named(pd.DataFrame, X, "cab"), named(pd.DataFrame, Y)
+    w = pd.Series({"b": 2.0, "c": 3.0, "a": 1.0})
+    assert_array_equal(nf.cdist(A, B, w=w), nf.cdist(X, Y, w=[1, 2, 3]))
+    with pytest.raises(ValueError, match="order of w is unclear"):
+        nf.cdist(A, B, w=np.array([1.0, 2, 3]))
+    with pytest.raises(ValueError, match="unclear"):
+        nf.cdist(A, B, nf.Mahalanobis(np.eye(3)))
+
+
+def test_two_rows_of_frames_are_matched_by_name():
+    assert nf.paired(named(pd.DataFrame, X, "cab").iloc[0], named(pd.DataFrame, Y).iloc[0]) == nf.paired(X[0], Y[0])
+
+
+MISSING = {
+    "None": [[1, 1], [None, 0]],
+    "masked": np.ma.array([[1, 1], [7, 0]], mask=[[0, 0], [1, 0]]),
+    "pandas NA": pd.DataFrame({"a": pd.array([1, None], "Int64"), "b": [True, False]}),
+    "pandas boolean": pd.DataFrame({"a": pd.array([True, None], "boolean"), "b": [1, 0]}),
+    "pandas objects": pd.DataFrame({"a": [1, pd.NA], "b": [1, 0]}),
+    "polars null": pl.DataFrame({"a": pl.Series([1, None], dtype=pl.Int16), "b": pl.Series([1, 0], dtype=pl.Int8)}),
+    "polars boolean": pl.DataFrame({"a": [True, None], "b": [1.0, 0.0]}),
+}
+
+
+@pytest.mark.parametrize("table", MISSING.values(), ids=MISSING)
+@pytest.mark.parametrize(("metric", "distance"), [("cityblock", 1), ("hamming", 0.5), ("jaccard", 0.5)])
+def test_every_kind_of_missing(table, metric, distance):
+    assert_array_equal(nf.cdist(table, [[1, 0]], metric), [[distance], [np.nan]])
+    assert nf.paired(table, table, metric).dtype == np.float64
+    with pytest.raises(ValueError, match="row 1 of X has a missing value"):
+        nf.nearest(table, [[1, 0]], metric)
+
+
+def test_strings():
+    words = ["karolin", "kathrin", "kerstin"]
+    for given in (words, np.array(words), pd.Series(words), pl.Series(words), [word.encode() for word in words]):
+        assert_array_equal(nf.pdist(given, "hamming_count"), [3, 3, 4])
+    assert nf.paired("naïve🙂", "naive🙂", "hamming_count") == 1
+    assert nf.nearest(["kerstan"], words, "hamming") == (2, 1 / 7)
+    with pytest.raises(ValueError, match="row 1 of X has 2 characters, not 3"):
+        nf.pdist(["abc", "ab"], "hamming")
+
+
+@each_library
+def test_categories(frame):
+    A = frame({"colour": ["red", "blue", None], "size": [1, 2, 2]})
+    B = pd.DataFrame({"size": [2.0, 1.0], "colour": pd.Categorical(["blue", "green"], ["green", "blue"])})
+    expected = [[2, 1], [0, 2], [np.nan, np.nan]]
+    assert_array_equal(nf.cdist(A, B, "hamming_count"), expected)
+    assert_array_equal(
+        nf.cdist([["red", 1], ["blue", 2], [np.nan, 2]], [["blue", 2.0], ["green", 1]], "hamming_count"), expected
+    )
+    assert_array_equal(nf.cdist(A, np.array([["blue", 2], ["green", 1]], object), "hamming_count"), expected)
+
+
+def test_sets():
+    baskets = [{"tea", "milk"}, frozenset({"tea", 3}), set()]
+    assert_array_equal(nf.pdist(pd.Series(baskets), "jaccard"), [2 / 3, 1, 1])
+    assert nf.nearest_two([{"tea", 3, "jam"}], baskets, "jaccard") == (1, 1 / 3, 0, 3 / 4)
+
+
+def test_result_dtypes():
+    X32, Y32 = X.astype(np.float32), Y.astype(np.float32)
+    widened = nf.cdist(X32.astype(float), Y32.astype(float))
+    for _ in range(2):
+        assert_array_equal(nf.cdist(X32, Y32), widened, strict=True)
+        assert nf.pdist(X32).dtype == nf.nearest(X32, Y).distance.dtype == np.float64
+        assert nf.nearest(X32, Y32).distance.dtype == nf.paired(X32, X32).dtype == np.float32
+
+
+@pytest.mark.parametrize("count", [20, 1500])
+def test_input_is_never_narrowed(count):
+    far = rng.normal(size=(count, 3)) + 1.7e9
+    for _ in range(2):
+        assert_array_equal(nf.cdist(far, far, dtype=np.float32), nf.cdist(far, far).astype(np.float32), strict=True)
+        assert_array_equal(nf.pdist(far, dtype="float32"), nf.pdist(far).astype(np.float32), strict=True)
+    assert nf.cdist(np.int32([[2**24 + 1]]), np.int32([[2**24]]), dtype=np.float32) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_out_and_memory_maps(dtype, tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    out = np.memmap(tmp_path / "out", dtype, "w+", shape=(30, 5))
+    assert nf.cdist(np.load(tmp_path / "X.npy", mmap_mode="r"), Y, out=out) is out
+    assert_array_equal(out, nf.cdist(X, Y).astype(dtype))
+    condensed = np.empty(10, dtype)
+    assert nf.pdist(Y, out=condensed) is condensed
+    assert_array_equal(condensed, nf.pdist(Y).astype(dtype))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "hamming", nf.Mahalanobis(np.eye(32))])
+@pytest.mark.parametrize("few_records", [False, True])
+def test_searches_hold_neither_a_matrix_nor_a_converted_copy(metric, few_records):
+    large, small = np.ones((200_000, 32), np.int16, order="F"), rng.normal(size=(40, 32))
+    arguments = (small, large, metric) if few_records else (large, small, metric)
+    with nf.set_options(threads=2):
+        nf.nearest(*arguments)
+        tracemalloc.start()
+        nf.nearest(*arguments)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < large.size * 8 / 2
