@@ -28,7 +28,39 @@ def _on_counts(rule):
     return metric
 
 
+def _jensenshannon(x, y, w):
+    x, y = x / x.sum(), y / y.sum()
+    # log(p / m) as log1p, which keeps the digits of close rows
+    halves = [np.sum(np.where(p == 0, 0, p * np.log1p((p - q) / (p + q)))) for p, q in ((x, y), (y, x))]
+    return np.sqrt(sum(halves) / 2)
+
+
+def _haversine(x, y, w):
+    across, along = np.sin((x - y) / 2) ** 2
+    return 2 * np.arcsin(np.sqrt(across + np.cos(x[0]) * np.cos(y[0]) * along))
+
+
+def _gower(x, y, w, ranges):
+    present = ~np.isnan(x - y)
+    terms = np.where(ranges > 0, np.abs(x - y) / ranges, x != y)
+    return np.sum((w * terms)[present]) / np.sum(w[present])
+
+
 DEFINITIONS = {
+    "seuclidean": lambda x, y, w, V: np.sqrt(np.sum((x - y) ** 2 / V)),
+    "chebyshev": lambda x, y, w: np.max(np.abs(x - y)[w > 0]),
+    "minkowski": lambda x, y, w, p=2: np.sum(w * np.abs(x - y) ** WIDE(p)) ** (1 / WIDE(p)),
+    "canberra": lambda x, y, w: np.nansum(w * np.abs(x - y) / (np.abs(x) + np.abs(y))),
+    "braycurtis": lambda x, y, w: _ratio(np.sum(w * np.abs(x - y)), np.sum(w * np.abs(x + y))),
+    "jensenshannon": _jensenshannon,
+    "haversine": _haversine,
+    "nan_euclidean": lambda x, y, w: np.sqrt(np.nansum((x - y) ** 2) * len(x) / np.sum(~np.isnan(x - y))),
+    "gower": _gower,
+    "dice": _on_counts(lambda tt, tf, ft, ff: _ratio(tf + ft, 2 * tt + tf + ft)),
+    "sokalsneath": _on_counts(lambda tt, tf, ft, ff: _ratio(2 * (tf + ft), tt + 2 * (tf + ft))),
+    "rogerstanimoto": _on_counts(lambda tt, tf, ft, ff: 2 * (tf + ft) / (tt + ff + 2 * (tf + ft))),
+    "russellrao": _on_counts(lambda tt, tf, ft, ff: (tf + ft + ff) / (tt + tf + ft + ff)),
+    "yule": _on_counts(lambda tt, tf, ft, ff: _ratio(2 * tf * ft, tt * ff + tf * ft)),
     "euclidean": lambda x, y, w: np.sqrt(np.sum(w * (x - y) ** 2)),
     "sqeuclidean": lambda x, y, w: np.sum(w * (x - y) ** 2),
     "cityblock": lambda x, y, w: np.sum(w * np.abs(x - y)),
@@ -39,10 +71,12 @@ DEFINITIONS = {
     "hamming_count": lambda x, y, w: np.sum(w * (x != y)),
     "jaccard": _on_counts(lambda tt, tf, ft, ff: _ratio(tf + ft, tt + tf + ft)),
 }
-SKIP_MISSING = set()
+SKIP_MISSING = {"nan_euclidean", "gower"}
 
 
 def cdist(XA, XB, metric="euclidean", w=None, **params):
+    if not isinstance(metric, str):  # a fitted Gower
+        metric, params = metric.name, {"ranges": metric.ranges}
     XA, XB = np.asarray(XA, WIDE), np.asarray(XB, WIDE)
     w = np.ones(XA.shape[1], WIDE) if w is None else np.asarray(w, WIDE)
 
@@ -63,3 +97,16 @@ def membership(distances, q):
         weights = np.nan_to_num((np.nanmin(distances, axis=1, keepdims=True) / distances) ** WIDE(q))
     weights = np.where(on_center.any(axis=1, keepdims=True), on_center, weights)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float64)
+
+
+def silhouettes(distances, labels, weights=None):
+    labels = np.asarray(labels)
+    weights = np.ones(len(labels)) if weights is None else weights
+    scores = np.zeros(len(labels))
+    for i, label in enumerate(labels):
+        fellows = (labels == label) & (np.arange(len(labels)) != i)
+        if fellows.any():
+            a = np.average(distances[i, fellows], weights=weights[fellows])
+            b = min(np.average(distances[i, labels == c], weights=weights[labels == c]) for c in set(labels) - {label})
+            scores[i] = _ratio(b - a, max(a, b))
+    return scores

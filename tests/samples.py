@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import nearfield as nf
 from nearfield._metrics.registry import METRICS
 
 each_metric = pytest.mark.parametrize("metric", METRICS)
@@ -13,30 +14,38 @@ def tolerance(dtype):
     return 1e-12 if dtype == np.float64 else 1e-5
 
 
-def records(metric, rng, count, columns, dtype=np.float64):
-    values = rng.normal(size=(count, width(metric, columns)))
-    kind = METRICS[metric].data
-    return {"real": values, "boolean": values > 0.3, "labels": values.round()}[kind].astype(dtype)
+def records(name, rng, count, columns, dtype=np.float64):
+    values = rng.normal(size=(count, width(name, columns)))
+    kind = METRICS[name].data
+    if kind in ("amounts", "incomplete"):  # any column but the first may hold a zero, or a gap
+        values = np.abs(values) + 0.01 if kind == "amounts" else values
+        values[:, 1:][rng.uniform(size=values[:, 1:].shape) < 0.2] = 0 if kind == "amounts" else np.nan
+    elif kind == "angles":
+        values = np.arctan(values) * [1, 2]
+    return (values > 0.3 if kind == "boolean" else values.round() if kind == "labels" else values).astype(dtype)
 
 
-def width(metric, columns):
+def width(name, columns):
     """The nearest width at which the metric means something."""
-    return max(columns, 3) if metric == "correlation" else columns
+    return 2 if name == "haversine" else max(columns, 3) if name == "correlation" else columns
 
 
-def required(metric, rng, columns):
-    """The parameters that a search cannot go without."""
-    columns = width(metric, columns)
-    if metric == "mahalanobis":
+def required(name, rng, columns):
+    """The `metric` argument, with the parameters that a search cannot go without."""
+    columns = width(name, columns)
+    if name == "mahalanobis":
         factor = rng.normal(size=(columns, columns)) / (4 * np.sqrt(columns)) + np.eye(columns)
-        return {"VI": factor @ factor.T}
-    return {}
+        return {"metric": name, "VI": factor @ factor.T}
+    if name == "gower":
+        return {"metric": nf.Gower.fit(records(name, rng, 9, columns), categorical=range(2, columns, 5))}
+    return {"metric": name} | {"seuclidean": {"V": rng.uniform(0.5, 2, columns)}, "minkowski": {"p": 2.7}}.get(name, {})
 
 
-def problem(metric, seed, count, other_count, columns, dtype=np.float64):
+def problem(name, seed, count, other_count, columns, dtype=np.float64):
+    """Two tables, and the keyword arguments that choose the metric."""
     rng = np.random.default_rng(seed)
-    X, Y = (records(metric, rng, rows, columns, dtype) for rows in (count, other_count))
-    return X, Y, required(metric, rng, columns)
+    X, Y = (records(name, rng, rows, columns, dtype) for rows in (count, other_count))
+    return X, Y, required(name, rng, columns)
 
 
 def ragged_shapes(seed, number):

@@ -32,7 +32,7 @@ def test_omitted_vi_is_estimated_from_each_call_as_scipy_does():
 
 @pytest.mark.parametrize("function", [nf.nearest, nf.nearest_two, nf.membership, nf.paired])
 def test_only_matrices_estimate_vi(function):
-    with pytest.raises(ValueError, match="VI is required"):
+    with pytest.raises(ValueError, match="VI must be given"):
         function(X, X, "mahalanobis")
 
 

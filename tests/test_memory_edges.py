@@ -38,11 +38,11 @@ def test_no_kernel_strays(metric, dtype, at_end, order):
         )
         X[-1] = Y[-1]  # a zero distance takes the rescue path
         A, B = guarded(X, at_end, order), guarded(Y, at_end, order)
-        matrix, condensed = (nf.cdist(X, Y, metric, dtype=dtype, **params), nf.pdist(Y, metric, dtype=dtype, **params))
-        assert_array_equal(nf.cdist(A, B, metric, out=guarded(0 * matrix, at_end), **params), matrix)
-        assert_array_equal(nf.pdist(B, metric, out=guarded(0 * condensed, at_end), **params), condensed)
-        assert not nf.paired(A, A, metric, **params).any()
+        matrix, condensed = (nf.cdist(X, Y, dtype=dtype, **params), nf.pdist(Y, dtype=dtype, **params))
+        assert_array_equal(nf.cdist(A, B, out=guarded(0 * matrix, at_end), **params), matrix)
+        assert_array_equal(nf.pdist(B, out=guarded(0 * condensed, at_end), **params), condensed)
+        assert not nf.paired(A, A, **params).any()
         for function in (nf.nearest_two, nf.membership):
-            expected = function(X, Y, metric, **params)
-            assert_array_equal(function(A, B, metric, **params), expected)
+            expected = function(X, Y, **params)
+            assert_array_equal(function(A, B, **params), expected)
             assert_array_equal(function(guarded(matrix, at_end, order), metric="precomputed"), expected)

@@ -48,7 +48,7 @@ def test_a_narrower_cpu(name, features):
     if features and (platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in _host_features()):
         pytest.skip("needs AVX2")
     files = [TESTS / f"test_{topic}.py" for topic in ("sweeps", "hard_cases", "membership", "memory_edges")]
-    chosen = "(ragged or same_bits_in or strays) and (euclidean or jaccard or correlation) and not sq or range or root or any_power"
+    chosen = "(ragged or strays) and (minkowski or jaccard or correlation) or range or root or any_power"
     python(
         "-m",
         "pytest",

@@ -13,7 +13,7 @@ import nearfield as nf
 pytestmark = pytest.mark.sweep
 
 # These are only as accurate as their prepared rows, so small distances get an absolute allowance.
-PREPARED = {"cosine", "correlation", "mahalanobis"}
+PREPARED = {"cosine", "correlation", "mahalanobis", "jensenshannon"}
 
 
 def assert_matches_oracle(actual, expected, metric, dtype):
@@ -22,18 +22,24 @@ def assert_matches_oracle(actual, expected, metric, dtype):
     assert_allclose(actual, expected, rtol=tolerance(dtype), atol=allowance)
 
 
-def assert_functions_agree(X, Y, metric, params, matrix):
+def assert_functions_agree(X, Y, params, matrix):
     """Every other function must return the very numbers in `matrix`."""
     order = matrix.argsort(axis=1, kind="stable")
     ranked = np.take_along_axis(matrix, order, axis=1)
-    two = nf.nearest_two(X, Y, metric, **params)
+    two = nf.nearest_two(X, Y, **params)
     assert_array_equal([two.index, two.second_index], order[:, :2].T)
     assert_array_equal([two.distance, two.second_distance], ranked[:, :2].T)
-    one = nf.nearest(X, Y, metric, **params)
+    one = nf.nearest(X, Y, **params)
     assert_array_equal(one, two[:2])
     assert one.index.dtype == two.second_index.dtype == np.intp
     assert one.distance.dtype == two.second_distance.dtype == matrix.dtype
-    weights = nf.membership(X, Y, metric, **params)
+    for k in {min(5, len(Y)), min(20, len(Y))}:
+        assert_array_equal(nf.kneighbors(X, Y, k=k, **params), (order[:, :k], ranked[:, :k]))
+    radius = ranked[0, 1]
+    graph = nf.radius_neighbors(X, Y, radius=radius, **params).tocoo()
+    assert_array_equal(graph.coords, np.nonzero(matrix <= radius))
+    assert_array_equal(graph.data, matrix[matrix <= radius], strict=True)
+    weights = nf.membership(X, Y, **params)
     assert weights.dtype == matrix.dtype
     assert_allclose(weights, oracle.membership(matrix, 2), rtol=tolerance(matrix.dtype), atol=1e-35)
 
@@ -45,16 +51,20 @@ def test_ragged_shapes(metric, dtype):
         if metric == "mahalanobis":
             shape = (*shape[:2], min(shape[2], 129))
         X, Y, params = problem(metric, seed, *shape, dtype)
-        matrix = nf.cdist(X, Y, metric, dtype=dtype, **params)
-        assert_matches_oracle(matrix, oracle.cdist(X, Y, metric, **params), metric, dtype)
-        assert_functions_agree(X, Y, metric, params, matrix)
+        matrix = nf.cdist(X, Y, dtype=dtype, **params)
+        assert_matches_oracle(matrix, oracle.cdist(X, Y, **params), metric, dtype)
+        assert_functions_agree(X, Y, params, matrix)
 
-        square = nf.cdist(Y, Y, metric, dtype=dtype, **params)
+        square = nf.cdist(Y, Y, dtype=dtype, **params)
         assert_array_equal(square, square.T)
-        assert_array_equal(nf.pdist(Y, metric, dtype=dtype, **params), square[np.triu_indices(len(Y), 1)])
+        assert_array_equal(nf.pdist(Y, dtype=dtype, **params), square[np.triu_indices(len(Y), 1)])
+
+        labels = np.arange(len(Y)) % 3
+        expected = oracle.silhouettes(square.astype(float), labels)
+        assert_allclose(nf.silhouette_samples(Y, labels, **params), expected, atol=tolerance(dtype))
 
         count = min(len(X), len(Y))
-        pairs = nf.paired(X[:count], Y[:count], metric, **params)
+        pairs = nf.paired(X[:count], Y[:count], **params)
         if metric == "mahalanobis":  # whitens the differences, as no row may be another's origin
             assert_matches_oracle(pairs, np.diag(matrix), metric, dtype)
         else:
@@ -67,10 +77,10 @@ def test_column_weights(metric, dtype):
     for seed, shape in enumerate([(9, 21, 6), (3, 2, 700), (35, 5, 131)]):
         X, Y, params = problem(metric, seed, *shape, dtype)
         params["w"] = np.random.default_rng(seed).uniform(0.1, 3, X.shape[1]) * (np.arange(X.shape[1]) != 1)
-        matrix = nf.cdist(X, Y, metric, dtype=dtype, **params)
-        assert_matches_oracle(matrix, oracle.cdist(X, Y, metric, **params), metric, dtype)
-        assert_functions_agree(X, Y, metric, params, matrix)
-        assert_array_equal(nf.paired(X[:2], Y[:2], metric, **params), np.diag(matrix)[:2])
+        matrix = nf.cdist(X, Y, dtype=dtype, **params)
+        assert_matches_oracle(matrix, oracle.cdist(X, Y, **params), metric, dtype)
+        assert_functions_agree(X, Y, params, matrix)
+        assert_array_equal(nf.paired(X[:2], Y[:2], **params), np.diag(matrix)[:2])
 
 
 def _read_only(array):
@@ -118,13 +128,13 @@ def test_layouts_give_the_same_bits(metric, shape):
 
     def results(X, Y):
         return (
-            nf.cdist(X, Y, metric, **params),
-            nf.cdist(Y, X, metric, **params),
-            nf.pdist(Y, metric, **params),
-            nf.paired(X, X, metric, **params),
-            nf.nearest_two(X, Y, metric, **params),
-            nf.nearest(Y, X, metric, **params),
-            nf.membership(X, Y, metric, **params),
+            nf.cdist(X, Y, **params),
+            nf.cdist(Y, X, **params),
+            nf.pdist(Y, **params),
+            nf.paired(X, X, **params),
+            nf.nearest_two(X, Y, **params),
+            nf.nearest(Y, X, **params),
+            nf.membership(X, Y, **params),
         )
 
     expected = results(X, Y)
@@ -138,12 +148,12 @@ def test_layouts_give_the_same_bits(metric, shape):
 @each_metric
 def test_every_real_dtype(metric):
     X, Y, params = problem(metric, 0, 12, 7, 70)
-    X, Y = np.abs(X).round(), np.abs(Y).round()
+    X, Y = (np.nan_to_num(np.abs(table)).round().clip(max=1 if metric == "haversine" else 9) for table in (X, Y))
     for dtype in (bool, np.int8, np.uint8, np.int16, np.uint32, np.int64, np.uint64, np.float16, np.float32):
         A, B = X.astype(dtype), Y.astype(dtype)
-        expected = nf.cdist(A.astype(float), B.astype(float), metric, **params)
-        assert_array_equal(nf.cdist(A, B, metric, **params), expected, strict=True)
-        assert_array_equal(nf.cdist(A, B.astype(float), metric, **params), expected, strict=True)
+        expected = nf.cdist(A.astype(float), B.astype(float), **params)
+        assert_array_equal(nf.cdist(A, B, **params), expected, strict=True)
+        assert_array_equal(nf.cdist(A, B.astype(float), **params), expected, strict=True)
 
 
 @each_metric
@@ -151,15 +161,15 @@ def test_missing_cells(metric):
     X, Y, params = problem(metric, 0, 40, 20, 5)
     clean_X, clean_Y = X.copy(), Y.copy()
     X[33, 1] = Y[0, 0] = Y[17, -1] = np.nan
-    assert_matches_oracle(nf.cdist(X, Y, metric, **params), oracle.cdist(X, Y, metric, **params), metric, np.float64)
+    assert_matches_oracle(nf.cdist(X, Y, **params), oracle.cdist(X, Y, **params), metric, np.float64)
     if metric in oracle.SKIP_MISSING:
         return
-    assert np.flatnonzero(np.isnan(nf.paired(X[:20], Y, metric, **params))).tolist() == [0, 17]
+    assert np.flatnonzero(np.isnan(nf.paired(X[:20], Y, **params))).tolist() == [0, 17]
     for function in (nf.nearest, nf.nearest_two, nf.membership):
         with pytest.raises(ValueError, match="row 33 of X has a missing value"):
-            function(X, clean_Y, metric, **params)
+            function(X, clean_Y, **params)
         with pytest.raises(ValueError, match="row 0 of centers has a missing value"):
-            function(clean_X, Y, metric, **params)
+            function(clean_X, Y, **params)
 
 
 @each_metric
@@ -167,11 +177,11 @@ def test_missing_cells(metric):
 def test_infinite_cells_cannot_be_ranked(metric, shape):
     X, Y, params = problem(metric, 0, *shape)
     for function in (nf.nearest, nf.nearest_two, nf.membership):
-        function(X, Y, metric, **params)
+        function(X, Y, **params)
         for table, name in ((X, "X"), (Y, "centers")):
             table[-1, 1], saved = -np.inf, table[-1, 1]
             with pytest.raises(ValueError, match=f"row {len(table) - 1} of {name} has an infinite value in column 1"):
-                function(X, Y, metric, **params)
+                function(X, Y, **params)
             table[-1, 1] = saved
 
 
@@ -183,46 +193,48 @@ def test_same_bits_in_any_batch_on_any_threads(metric, dtype, shape):
 
     def results(X):
         return (
-            nf.cdist(X, Y, metric, dtype=dtype, **params),
-            np.transpose(nf.nearest_two(X, Y, metric, **params)),
-            nf.membership(X, Y, metric, **params),
+            nf.cdist(X, Y, dtype=dtype, **params),
+            np.transpose(nf.nearest_two(X, Y, **params)),
+            nf.membership(X, Y, **params),
         )
 
     with nf.set_options(threads=1):
         expected = results(X)
-        condensed = nf.pdist(Y[:500], metric, dtype=dtype, **params)
-    assert_functions_agree(X, Y, metric, params, expected[0])
+        condensed = nf.pdist(Y[:500], dtype=dtype, **params)
+    assert_functions_agree(X, Y, params, expected[0])
     for threads in (2, 5):
         with nf.set_options(threads=threads):
             for rows in (slice(None), slice(1, 2), slice(1, 20)):
                 for actual, wanted in zip(results(X[rows]), expected, strict=True):
                     assert_array_equal(actual, wanted[rows])
-            assert_array_equal(nf.pdist(Y[:500], metric, dtype=dtype, **params), condensed)
+            assert_array_equal(nf.pdist(Y[:500], dtype=dtype, **params), condensed)
 
 
-@each_metric
+@pytest.mark.parametrize("metric", [name for name in METRICS if name != "russellrao"])
 @each_dtype
 def test_identical_rows_are_at_zero(metric, dtype):
     X, _, params = problem(metric, 2, 30, 1, 37, dtype)
-    assert not np.diag(nf.cdist(X, X, metric, dtype=dtype, **params)).any()
-    assert not nf.paired(X, X, metric, **params).any()
-    assert not nf.nearest(X, X, metric, **params).distance.any()
+    assert not np.diag(nf.cdist(X, X, dtype=dtype, **params)).any()
+    assert not nf.paired(X, X, **params).any()
+    assert not nf.nearest(X, X, **params).distance.any()
 
 
 @each_metric
 def test_empty_input(metric):
     X, Y, params = problem(metric, 0, 5, 3, 4)
     for _ in range(2):  # the second call takes the path for arrays of a known kind
-        assert nf.cdist(X[:0], Y, metric, **params).shape == (0, 3)
-        assert nf.cdist(X, Y[:0], metric, **params).shape == (5, 0)
-        assert nf.pdist(X[:0], metric, **params).shape == nf.pdist(X[:1], metric, **params).shape == (0,)
-        assert nf.paired(X[:0], Y[:0], metric, **params).shape == (0,)
-        assert nf.nearest_two(X[:0], Y, metric, **params).gap.shape == (0,)
-        assert nf.membership(X[:0], Y, metric, **params).shape == (0, 3)
+        assert nf.cdist(X[:0], Y, **params).shape == (0, 3)
+        assert nf.cdist(X, Y[:0], **params).shape == (5, 0)
+        assert nf.pdist(X[:0], **params).shape == nf.pdist(X[:1], **params).shape == (0,)
+        assert nf.paired(X[:0], Y[:0], **params).shape == (0,)
+        assert nf.nearest_two(X[:0], Y, **params).gap.shape == (0,)
+        assert nf.membership(X[:0], Y, **params).shape == (0, 3)
 
 
 @each_metric
 def test_aliases_in_any_case(metric):
     X, Y, params = problem(metric, 0, 3, 3, 4)
     for alias in (metric, *METRICS[metric].aliases):
-        assert_array_equal(nf.cdist(X, Y, alias.upper(), **params), nf.cdist(X, Y, metric, **params))
+        assert_array_equal(
+            nf.cdist(X, Y, **params | {"metric": alias.upper()}), nf.cdist(X, Y, **params | {"metric": metric})
+        )

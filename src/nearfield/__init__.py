@@ -1,22 +1,38 @@
 """Exact, very fast distances, nearest centres and membership weights."""
 
+from nearfield._api.axioms import MetricCheck, Verdict, check_metric
 from nearfield._api.centers import Nearest, NearestTwo, membership, nearest, nearest_two
+from nearfield._api.gower import Gower
 from nearfield._api.mahalanobis import Mahalanobis
 from nearfield._api.matrices import cdist, paired, pdist, similarity
+from nearfield._api.neighbors import Neighbors, kneighbors, radius_neighbors
+from nearfield._api.silhouette import silhouette_samples, silhouette_score
+from nearfield._metrics.elementwise import ElementwiseMetric, elementwise_metric
 from nearfield._runtime.options import set_options
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ElementwiseMetric",
+    "Gower",
     "Mahalanobis",
+    "MetricCheck",
     "Nearest",
     "NearestTwo",
+    "Neighbors",
+    "Verdict",
     "cdist",
+    "check_metric",
+    "elementwise_metric",
+    "kneighbors",
     "membership",
     "nearest",
     "nearest_two",
     "paired",
     "pdist",
+    "radius_neighbors",
     "set_options",
+    "silhouette_samples",
+    "silhouette_score",
     "similarity",
 ]

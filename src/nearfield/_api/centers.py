@@ -4,14 +4,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from nearfield._api.ranking import against_centers, require_usable
+from nearfield._api.ranking import against_centers, require_usable, undefined
 from nearfield._api.results import output
-from nearfield._engine.measure import Array, Measure, Ready, Table
+from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import positive_number
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import shortcut
-from nearfield._reductions.matrix import fill_matrix
-from nearfield._reductions.search import search, search_rows, settle
+from nearfield._reductions.search import profile_of, search, search_rows, settle
 from nearfield._reductions.weights import ON_ZERO, fill_weights, weigh
 
 _RANK = Purpose.RANK
@@ -53,14 +52,10 @@ def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -
     index, distance, flagged = search(records, others, measure, k)
     if flagged:
         require_usable(records, others, measure)
-        row = settle(records, others, measure, index, distance)
+        row = settle(records, others, measure, index, distance, k)
         if row is not None:
-            raise _undefined(row, "any centre" if k == 1 else "two centres", measure)
+            raise undefined(row, "any centre" if k == 1 else "two centres", measure)
     return (index[:, 0], distance[:, 0]) if single else (index, distance)
-
-
-def _undefined(row: int, to: str, measure: Measure) -> ValueError:
-    return ValueError(f"row {row} of X has no defined distance to {to}: {measure.undefined}")
 
 
 def nearest(X: Any, centers: Any = None, metric: Any = "euclidean", **params: Any) -> Nearest:
@@ -68,11 +63,11 @@ def nearest(X: Any, centers: Any = None, metric: Any = "euclidean", **params: An
 
     Parameters
     ----------
-    X : array_like or data frame of shape (n, columns)
+    X : array_like, data frame or sparse array of shape (n, columns)
         Records, one per row. With ``metric="precomputed"``, distances of shape (n, K) or (K,).
-    centers : array_like or data frame of shape (K, columns)
+    centers : array_like, data frame or sparse array of shape (K, columns)
         Left out with ``metric="precomputed"``.
-    metric : str or metric object
+    metric : str, metric object or callable
         See :doc:`/metrics`.
     **params
         The metric's parameters. `V` and `VI` are never estimated here.
@@ -162,13 +157,9 @@ def membership(
 
 
 def _explain_failed_weights(records: Table, others: Table, measure: Measure, row: int) -> NoReturn:
-    if isinstance(measure, Ready):
-        profile = records[row : row + 1]
-    else:
-        profile = np.empty((1, others.shape[0]), measure.dtype)
-        fill_matrix(records[row : row + 1], others, measure, profile)
+    profile = profile_of(row, records, others, measure)
     if np.isnan(profile).all():
-        raise _undefined(row, "any centre", measure)
+        raise undefined(row, "any centre", measure)
     if (profile < 0).any():
         raise ValueError(f"row {row} of X has a negative distance, which cannot be weighed")
     if (profile == 0).any():

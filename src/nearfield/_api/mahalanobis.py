@@ -125,11 +125,7 @@ class Mahalanobis(Stored, Metric):
         return distances if single is None else float(distances[0])
 
     def _bind(self, setting: Setting, **parameters: Any) -> Measure:
-        if setting.reordered and self.column_names is None:
-            raise ValueError(
-                "the frames list their columns in different orders, so the order of the metric's columns is "
-                "unclear. Put them in one order, or fit the metric on a frame."
-            )
+        setting.require_fitted_order(self, len(self._whitener))
         return whitened_measure(self._whitener, self._mean, setting)
 
     def __repr__(self) -> str:

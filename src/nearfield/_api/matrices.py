@@ -31,11 +31,11 @@ def cdist(
 
     Parameters
     ----------
-    XA : array_like or data frame of shape (n, columns)
+    XA : array_like, data frame or sparse array of shape (n, columns)
         Records, one per row.
-    XB : array_like or data frame of shape (m, columns)
+    XB : array_like, data frame or sparse array of shape (m, columns)
         The records to measure against.
-    metric : str or metric object
+    metric : str, metric object or callable
         See :doc:`/metrics`.
     out : ndarray of shape (n, m), optional
         A C-contiguous float64 or float32 array to write into.
@@ -88,7 +88,7 @@ def pdist(
     result = FLOAT64 if out is None and dtype is None else result_dtype(out, dtype)
     if out is None and (short := shortcut(X, X, metric, params, _CONDENSED, result)) and short[2].dtype is result:
         condensed = np.empty(len(X) * (len(X) - 1) // 2, result)
-        short[2].fill_condensed(short[0], len(X) - 1, condensed)
+        short[2].fill_condensed(short[0], 0, len(X) - 1, condensed)
         return condensed
     records, _, measure = bind((X,), ("X",), metric, params, _CONDENSED, result)
     count = records.shape[0]
@@ -145,9 +145,9 @@ def similarity(XA: Any, XB: Any = None, measure: str = "cosine") -> Array:
 
     Parameters
     ----------
-    XA : array_like or data frame of shape (n, columns)
+    XA : array_like, data frame or sparse array of shape (n, columns)
         Records, one per row.
-    XB : array_like or data frame of shape (m, columns), optional
+    XB : array_like, data frame or sparse array of shape (m, columns), optional
         `XA` itself if left out.
     measure : {"cosine", "pearson", "jaccard", "hamming"}
         Hamming similarity is the share of cells that are equal.

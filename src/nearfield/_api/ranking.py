@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Measure, Ready, Table
 from nearfield._inputs.checks import require_finite
 from nearfield._inputs.numbers import working_dtype
@@ -47,6 +48,30 @@ def ready_distances(X: Any, params: dict[str, Any]) -> tuple[Table, Table, Measu
     distances = as_numbers(read(X, "X"), "X")
     count = distances.shape[1]
     return distances, np.empty((count, 0)), Ready(working_dtype(distances, distances, None), count)
+
+
+def require_square(distances: Table, advice: str) -> None:
+    """Records against themselves. A matrix of similarities has ones on its diagonal, and is caught here."""
+    count = distances.shape[0]
+    if distances.shape[1] != count:
+        raise ValueError(f"with metric='precomputed', X must be square; got shape {distances.shape}")
+    # Other libraries' shortcuts leave rounding errors there.
+    slack = (
+        np.sqrt(np.finfo(distances.dtype).eps) * np.abs(distances[:1]).max(initial=0)
+        if distances.dtype.kind == "f"
+        else 0
+    )
+    for rows in row_blocks(count, 0, 0 if isinstance(distances, np.ndarray) else 8 * count):
+        diagonal = distances[rows].diagonal(rows.start)
+        if (stray := np.flatnonzero(np.abs(diagonal) > slack)).size:
+            raise ValueError(
+                f"with metric='precomputed', X must hold distances, with zeros on its diagonal, but row "
+                f"{rows.start + stray[0]} has {diagonal[stray[0]]}. {advice}"
+            )
+
+
+def undefined(row: int, to: str, measure: Measure) -> ValueError:
+    return ValueError(f"row {row} of X has no defined distance to {to}: {measure.undefined}")
 
 
 def require_usable(records: Table, others: Table, measure: Measure, others_name: str = "centers") -> None:

@@ -1,14 +1,15 @@
-"""NumPy's functions on symbolic values, with a `log`, `exp` and `power` that stay in vector registers.
+"""NumPy's functions on symbolic values, with logarithms, powers and sines that stay in vector registers.
 
-LLVM would call the C library once per lane for those three.
+LLVM would call the C library once per lane for those.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from nearfield._engine.symbolic import Operand, Value, aligned, greater, intrinsic, lesser, where
+from nearfield._engine.symbolic import BOOL, Operand, Value, aligned, greater, intrinsic, lesser, where
 
 _LARGEST_MULTIPLIED_POWER = 64
 
@@ -21,12 +22,12 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def _log2_parts(x: Value) -> tuple[Value, Value]:
+def _log2_parts(x: Value, normal: bool = False) -> tuple[Value, Value]:
     """log2 of a positive, finite x as (whole, rest), with |rest| <= 1/2."""
     limits = x.limits
-    subnormal = x < float(limits.smallest_normal)
+    subnormal = x < (-math.inf if normal else float(limits.smallest_normal))
     x = where(subnormal, x * 2.0**limits.nmant, x)
-    exponent = (x.bits - aligned(math.sqrt(0.5), x)[0].bits) >> limits.nmant
+    exponent = (x.bits - x.like(math.sqrt(0.5)).bits) >> limits.nmant
     mantissa = (x.bits - (exponent << limits.nmant)).as_float
     whole = exponent.to(x.element)
     # ln m = 2 atanh(s) = 2 (s + s^3/3 + s^5/5 + ...), and |s| < 0.172 for m in [sqrt(1/2), sqrt(2)).
@@ -46,13 +47,19 @@ def _exp2_of(scale: Value, whole: Value, rest: Operand) -> Value:
     fraction = lesser(1, greater(-1, fraction))
     series = [math.log(2) ** i / math.factorial(i) for i in range(14 if limits.bits == 64 else 8)]
     # Two factors, so that results overflow and underflow as a product does.
-    power = shifted.bits - aligned(shifter, whole)[0].bits
+    power = shifted.bits - whole.like(shifter).bits
     halves = [((part + (limits.maxexp - 1)) << limits.nmant).as_float for part in (power >> 1, power - (power >> 1))]
     return (polynomial(fraction, series) * halves[0] * halves[1]).rounded
 
 
 def is_finite(x: Value) -> Value:
     return abs(x) < math.inf
+
+
+def positive_log2(x: Value) -> Value:
+    """For a normal, positive and finite x."""
+    whole, rest = _log2_parts(x, normal=True)
+    return whole + rest
 
 
 def log2(x: Value) -> Value:
@@ -69,7 +76,38 @@ def log1p(x: Value) -> Value:
 
 def exp(x: Value) -> Value:
     x = lesser(1000, greater(-1000, x.real))
-    return _exp2_of(aligned(1 / math.log(2), x)[0], x, 0)
+    return _exp2_of(x.like(1 / math.log(2)), x, 0)
+
+
+def _reduced(x: Value, turns: Value) -> Value:
+    """x - turns * pi, with pi in two parts so that the digits of a small remainder survive."""
+    high = float(np.float32(math.pi)) if x.limits.bits == 64 else 3.140625
+    return (x - turns * high) - turns * (math.pi - high + math.sin(math.pi))
+
+
+def _sine_near_zero(x: Value) -> Value:
+    """For |x| <= pi / 2."""
+    series = [(-1) ** i / math.factorial(2 * i + 1) for i in range(11 if x.limits.bits == 64 else 7)]
+    return (x * polynomial((x * x).rounded, series)).rounded
+
+
+def sin_squared(x: Value) -> Value:
+    return _sine_near_zero(_reduced(x, intrinsic("rint", (x * (1 / math.pi)).rounded))) ** 2
+
+
+def _sine(x: Value, quarter_turns: int) -> Value:
+    turns = intrinsic("rint", x.real * (1 / math.pi) + quarter_turns / 2)
+    size = _sine_near_zero(_reduced(x.real, turns - quarter_turns / 2))
+    return where(np.floor(turns / 2) * 2 == turns, size, -size)
+
+
+def arcsin(x: Value) -> Value:
+    """For x in [0, 1]. Above 1/2 it is pi/2 - 2 arcsin(sqrt((1 - x) / 2)), so the series converges fast."""
+    is_high = x > 0.5
+    small = where(is_high, intrinsic("sqrt", (1 - x) * 0.5), x)
+    series = [math.comb(2 * i, i) / 4**i / (2 * i + 1) for i in range(24 if x.limits.bits == 64 else 10)]
+    angle = (small * polynomial((small * small).rounded, series)).rounded
+    return where(is_high, math.pi / 2 - 2 * angle, angle)
 
 
 def positive_power(size: Value, exponent: Value) -> Value:
@@ -110,6 +148,10 @@ def _multiplied_power(base: Value, exponent: float) -> Value:
     return half * half
 
 
+def _truth(x: Any) -> Any:
+    return -int(bool(x)) if not isinstance(x, Value) else x if x.element == BOOL else x != 0
+
+
 def _keeping_nan(a: Operand, b: Operand, choice: Value) -> Value:
     a = aligned(a, b)[0]
     return where(a != a, a, choice)
@@ -119,7 +161,7 @@ Value.NUMPY.update(
     {
         np.absolute: abs,
         np.fabs: abs,
-        np.negative: Value.__neg__,
+        np.negative: lambda x: -x.real,
         np.square: lambda x: x * x,
         np.sqrt: lambda x: intrinsic("sqrt", x.real),
         np.floor: lambda x: intrinsic("floor", x.real),
@@ -136,6 +178,14 @@ Value.NUMPY.update(
         np.log10: lambda x: log2(x) * math.log10(2),
         np.log1p: log1p,
         np.exp: exp,
+        np.sin: lambda x: _sine(x, 0),
+        np.cos: lambda x: _sine(x, 1),
+        np.remainder: lambda a, b: a - np.floor(a / b) * b,
+        np.positive: lambda x: x,
+        np.logical_not: lambda x: ~_truth(x),
+        np.logical_and: lambda a, b: _truth(a) & _truth(b),
+        np.logical_or: lambda a, b: _truth(a) | _truth(b),
+        np.logical_xor: lambda a, b: _truth(a) ^ _truth(b),
         np.power: power,
     }
 )
@@ -143,6 +193,8 @@ Value.NUMPY.update(
 for _ufunc, _method in {
     np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "truediv",
     np.less: "lt", np.less_equal: "le", np.greater: "gt", np.greater_equal: "ge",
-    np.equal: "eq", np.not_equal: "ne", np.logical_and: "and", np.logical_or: "or",
+    np.equal: "eq", np.not_equal: "ne",
 }.items():  # fmt: skip
-    Value.NUMPY[_ufunc] = lambda a, b, method=_method: getattr(Value, f"__{method}__")(*aligned(a, b))
+    Value.NUMPY[_ufunc] = lambda a, b, method=_method: getattr(Value, f"__{method}__")(
+        *(each.real for each in aligned(a, b))
+    )

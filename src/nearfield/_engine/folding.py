@@ -136,6 +136,11 @@ class Evaluation:
 
         return only_where(self.doubts(result), lambda: self.formula.rescue(fold, result, self.given()), result)
 
+    def result(self, x: Read, y: Read) -> Value:
+        """One pair's distance, in scalars."""
+        (totals,) = self.fold(self.formula.term, self.formula.combine, [(x, y)], None)
+        return self.rescued(self.root(self.key(totals, x, y)), x, y)
+
 
 def clamp(value: Value, low: int, high: int) -> Value:
     return lesser(greater(value, low), high)

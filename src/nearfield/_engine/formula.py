@@ -36,6 +36,8 @@ class Formula:
     """Each column comes as two floats whose sum is the value; `x - y` and `x != y` use both."""
 
     symmetric: ClassVar[bool] = True
+    is_squared_distance: ClassVar[bool] = False
+    """Whether the result is a weighted sum of squared differences, so that means stand in for clusters."""
     totals: ClassVar[int] = 1
     """How many values `term` returns; `finish` gets as many totals."""
     start: ClassVar[float] = 0
@@ -60,13 +62,13 @@ class Formula:
     def term(self, x: Any, y: Any, given: Given) -> Any:
         raise NotImplementedError
 
-    def combine(self, total: Value, term: Value) -> Any:
+    def combine(self, total: Any, term: Any) -> Any:
         return total + term
 
     def finish(self, total: Any, given: Given) -> Any:
         return total
 
-    def root(self, key: Value, given: Given) -> Any:
+    def root(self, key: Any, given: Given) -> Any:
         """A costly, increasing last step. Searches rank without it and apply it to the winners."""
         return key
 
@@ -74,9 +76,14 @@ class Formula:
         """The results that need no `rescue`, as (low, high or None for any finite one), from the dtype's `finfo`."""
         return None
 
-    def rescue(self, fold: Fold, result: Value, given: Given) -> Any:
+    def rescue(self, fold: Fold, result: Any, given: Given) -> Any:
         """The result again, by a slower route that is right over the whole range."""
         raise NotImplementedError
+
+    @property
+    def floor(self) -> "Formula | None":
+        """A formula that never exceeds this one and grows with each |x - y|, which lets a tree skip boxes."""
+        return None
 
     @property
     def has_root(self) -> bool:

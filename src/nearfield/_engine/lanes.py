@@ -163,6 +163,11 @@ def lowest_bit(word: Value) -> Value:
     return Value(builder().cttz(word.node, BOOL(1)))
 
 
+@staged
+def highest_bit(word: Value) -> Value:
+    return 63 - Value(builder().ctlz(word.node, BOOL(1)))
+
+
 any_lane = staged(symbolic.any_lane)
 lane_bits = staged(symbolic.lane_bits)
 lesser = staged(symbolic.lesser)

@@ -1,5 +1,6 @@
 """A metric bound to its parameters and a dtype: all that a reduction sees of it."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -10,10 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from nearfield._engine import tuning
 from nearfield._engine.filling import condensed_kernel, fill_kernel, pairs_before
 from nearfield._engine.formula import Formula
+from nearfield._engine.kdtree import Tree
 from nearfield._engine.packing import as_rows, pack_routine
 from nearfield._engine.pairs import pairs_kernel
+from nearfield._engine.preparation import Preparation
+from nearfield._engine.pruning import floor_routine
 from nearfield._engine.scratch import scratch
-from nearfield._engine.sweep import READY, STATE_ROWS
+from nearfield._engine.sweep import READY, Reduction
 from nearfield._engine.tile import root_routine, tile_routine
 from nearfield._runtime.compiler import Kernel
 
@@ -24,10 +28,10 @@ Rows: TypeAlias = Any
 """A block of records in the form that one measure works on. It has a `shape`, and rows can be sliced."""
 
 
-def sweep_ready(kernel: Kernel, distances: Array, job: tuple[Any, ...]) -> int:
+def sweep_ready(reduction: Reduction, distances: Array, job: tuple[Any, ...]) -> int:
     """Run a reduction over a block of ready distances. Returns 1 if one is negative or not finite."""
-    pack = pack_routine(distances.dtype)
-    return kernel(pack, READY, 0, np.empty(0, distances.dtype), distances, distances, job, scratch(0))
+    pack, none, state_rows = pack_routine(distances.dtype), np.empty(0, distances.dtype), reduction.state_rows
+    return reduction.kernel(pack, READY, 0, none, distances, distances, job, state_rows, scratch(state_rows))
 
 
 class Measure:
@@ -35,6 +39,9 @@ class Measure:
 
     symmetric = True
     skips_missing = False
+    parallel = True
+    tree_columns = 0
+    """How many columns a tree would split on; 0 if the metric cannot use one."""
     undefined = "the metric is NaN for it"
     """Why a pair of finite rows may have no distance."""
 
@@ -68,26 +75,39 @@ class Measure:
         """Each record against the same row of the others."""
         raise NotImplementedError
 
-    def fill_condensed(self, rows: Rows, leading: int, out: Array) -> None:
-        """Each of the `leading` first rows against all that follow it."""
+    def block(self, records: Rows, others: Rows) -> tuple[Array, int]:
+        """`fill` into a new array."""
+        distances = np.empty((records.shape[0], others.shape[0]), self.dtype)
+        return distances, self.fill(records, others, distances)
+
+    def fill_condensed(self, rows: Rows, first: int, stop: int, out: Array) -> None:
+        """Each row from `first` to `stop` against all that follow it."""
         count = rows.shape[0]
-        for row in range(leading):
-            self.fill(
-                rows[row : row + 1], rows[row + 1 :], out[None, pairs_before(row, count) : pairs_before(row + 1, count)]
-            )
+        height = max(1, tuning.BLOCK_BYTES // (count * self.dtype.itemsize))
+        for top in range(first, stop, height):
+            distances, _ = self.block(rows[top : min(top + height, stop)], rows)
+            cells = distances[np.arange(count) > np.arange(top, top + len(distances))[:, None]]
+            out[pairs_before(top, count) - pairs_before(first, count) :][: len(cells)] = cells
 
     def fuses(self, records: int, others: int) -> bool:
         """Whether `sweep` works without a block of distances."""
         return False
 
-    def sweep(self, kernel: Kernel, records: Rows, others: Rows, job: tuple[Any, ...], on_keys: bool) -> int:
-        """Run a reduction over the (packed) records. If `on_keys`, the reduction can rank without roots."""
-        distances = np.empty((records.shape[0], others.shape[0]), self.dtype)
-        return self.fill(records, others, distances) | sweep_ready(kernel, distances, job)
+    def sweep(self, reduction: Reduction, records: Rows, others: Rows, job: tuple[Any, ...]) -> int:
+        """Run a reduction over the (packed) records."""
+        distances, flag = self.block(records, others)
+        return flag | sweep_ready(reduction, distances, job)
+
+    def sweep_tree(self, reduction: Reduction, records: Array, tree: Tree, job: tuple[Any, ...]) -> int:
+        """The same, skipping the leaves that are beyond the reduction's bound. It needs `tree_columns`."""
+        raise NotImplementedError
 
 
 class Tiled(Measure):
-    """A formula on the vector engine. `prepare` turns a block as given into rows of `width` elements."""
+    """A formula on the vector engine. `prepare` turns a block as given into rows of `width` elements.
+
+    `sparse` is the formula and preparation for stored cells alone. It needs one total, and term(0, 0) = 0.
+    """
 
     def __init__(
         self,
@@ -97,10 +117,12 @@ class Tiled(Measure):
         parameters: ArrayLike = (),
         prepare: Callable[[Array], Array] | None = None,
         undefined: str = Measure.undefined,
+        sparse: tuple[Formula, Preparation | None] | None = None,
     ) -> None:
         super().__init__(dtype, width, formula.cost)
         self.formula, self.prepare, self.undefined = formula, prepare, undefined
-        self.symmetric = formula.symmetric
+        self.symmetric, self.sparse = formula.symmetric, sparse
+        self.tree_columns = width - formula.extras if formula.floor and not formula.split else 0
         self.parameters = np.ascontiguousarray(parameters, dtype)
         self._is_wide = width >= tuning.WIDE_COLUMNS
         # A few records fill few lanes of a sweep, which only a cheap term on narrow rows can afford.
@@ -146,23 +168,46 @@ class Tiled(Measure):
     def zip(self, records: Array, others: Array, out: Array) -> None:
         self._pairs(self.parameters, records, others, out[None], False)
 
-    def fill_condensed(self, rows: Array, leading: int, out: Array) -> None:
-        if self._is_wide and out.size <= tuning.FEW_PAIRS:
-            return super().fill_condensed(rows, leading, out)
+    def fill_condensed(self, rows: Array, first: int, stop: int, out: Array) -> None:
+        if self._is_wide and len(rows) ** 2 <= tuning.FEW_PAIRS:
+            return super().fill_condensed(rows, first, stop, out)
         pack, tile = pack_routine(self.dtype), tile_routine(self.formula, self.dtype, False)
-        condensed_kernel(self.dtype)(pack, tile, self.parameters, rows, leading, out, scratch(self.columns))
+        condensed_kernel(self.dtype)(
+            pack, tile, self.parameters, rows[first:], stop - first, out, scratch(self.columns)
+        )
         return None
 
     def fuses(self, records: int, others: int) -> bool:
         return records > tuning.FEW_RECORDS or not self._needs_many
 
-    def sweep(self, kernel: Kernel, records: Array, others: Array, job: tuple[Any, ...], on_keys: bool) -> int:
-        count = len(others)
+    def sweep(self, reduction: Reduction, records: Array, others: Array, job: tuple[Any, ...]) -> int:
         if self._needs_many and len(records) <= tuning.FEW_RECORDS:
-            return super().sweep(kernel, as_rows(records, self.dtype), others, job, on_keys)
-        pack, tile = self._sweeping
-        root = self._root if on_keys and count * len(records) > tuning.FEW_ROOTS else 0
-        return kernel(pack, tile, root, self.parameters, records, others, job, scratch(self.columns + STATE_ROWS))
+            return super().sweep(reduction, as_rows(records, self.dtype), others, job)
+        (pack, tile), state_rows = self._sweeping, reduction.state_rows
+        root = self._root if reduction.on_keys and len(others) * len(records) > tuning.FEW_ROOTS else 0
+        memory = scratch(self.columns + state_rows)
+        return reduction.kernel(pack, tile, root, self.parameters, records, others, job, state_rows, memory)
+
+    def sweep_tree(self, reduction: Reduction, records: Array, tree: Tree, job: tuple[Any, ...]) -> int:
+        floor, queue = floor_routine(self.formula.floor, self.dtype), np.empty(len(tree.boxes), np.int64)
+        memory = scratch(self.columns + reduction.state_rows)
+        return reduction.pruned(
+            *self._sweeping,
+            floor,
+            self.parameters,
+            records,
+            tree.rows,
+            tree.boxes,
+            queue,
+            job,
+            reduction.bound_row,
+            memory,
+        )
+
+    def in_two_parts(self) -> "Tiled":
+        """The same formula in float64, on prepared rows whose cells each come as two parts to be added."""
+        formula = dataclasses.replace(self.formula, split=True)
+        return Tiled(formula, np.dtype(np.float64), 2 * self.columns - formula.extras, self.parameters)
 
 
 class Ready(Measure):
@@ -179,5 +224,8 @@ class Ready(Measure):
     def fuses(self, records: int, others: int) -> bool:
         return True
 
-    def sweep(self, kernel: Kernel, records: Array, others: Rows, job: tuple[Any, ...], on_keys: bool) -> int:
-        return sweep_ready(kernel, records, job)
+    def block(self, records: Array, others: Rows) -> tuple[Array, int]:
+        return records, int(not 0 <= records.min(initial=0) <= records.max(initial=0) < np.inf)
+
+    def sweep(self, reduction: Reduction, records: Array, others: Rows, job: tuple[Any, ...]) -> int:
+        return sweep_ready(reduction, records, job)

@@ -88,7 +88,7 @@ def _totals(evaluation: Evaluation, x: Pointer, x_step: Value, y: Pointer, y_ste
     return [total.value.to(start.element) for total, start in zip(totals, starts, strict=True)]
 
 
-def _emit(formula: Formula, *arguments: Any) -> Value:
+def emit_pairs(formula: Formula, *arguments: Any) -> Value:
     x, x_step, y, y_step, count, width, parameters, out = arguments
     evaluation, size = Evaluation(formula, parameters, width), min(x.register_lanes, _MOST_LANES)
     not_finite, first = Cell(0), Cell(0)
@@ -112,7 +112,7 @@ def pairs_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
     Row i of `out` gets row i of `x` against every row of `y` if `crossed`. Otherwise its only row gets
     each row of `x` against the same row of `y`.
     """
-    emit = staged(functools.partial(_emit, formula), types.intp)
+    emit = staged(functools.partial(emit_pairs, formula), types.intp)
 
     def pairs(parameters: Native, x: Native, y: Native, out: Native, crossed: bool) -> Native:
         not_finite = 0

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from nearfield._engine.symbolic import (
+    BOOL,
     INT32,
     INT64,
     Operand,
@@ -19,6 +20,7 @@ from nearfield._engine.symbolic import (
     bit_width,
     builder,
     call_llvm,
+    constant,
     integer,
     lane_numbers,
     lesser,
@@ -56,6 +58,13 @@ class Pointer:
         name = f"masked.load.{type_suffix(kind)}.p0"
         loaded = Value(call_llvm(name, kind, self._to(kind), INT32(self.itemsize), mask.node, kind(None)))
         return where(mask, loaded, fill)
+
+    def load_or(self, offset: Value, wanted: Value, otherwise: float) -> Value:
+        """The element at `offset`, which is not touched unless `wanted`."""
+        result = Cell(constant(otherwise, self.element))
+        with when(wanted):
+            result.value = self[offset]
+        return result.value
 
     def store(self, value: Value, valid: Value | None = None) -> None:
         """Write `value`, or only its first `valid` lanes."""
@@ -129,6 +138,15 @@ def loop(start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterat
     with loop_while(lambda: at.value < stop):
         yield at.value
         at.value = at.value + step
+
+
+@contextlib.contextmanager
+def each_set_bit(word: Value) -> Iterator[Value]:
+    """A loop over the positions of the set bits, from the lowest."""
+    left = Cell(word)
+    with loop_while(lambda: left.value != 0):
+        yield Value(builder().cttz(left.value.node, BOOL(1)))
+        left.value = left.value & (left.value - 1)
 
 
 def only_where(mask: Value, compute: Callable[[], Value], otherwise: Value) -> Value:

@@ -6,12 +6,14 @@ state per lane and needs no step across lanes. It is compiled once, and meets an
 
 import functools
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import types
 
 from nearfield._engine.lanes import advance, call, data, load_panel, panel_lanes, register_lanes, staged, step
+from nearfield._engine.pruning import pruned_kernel
 from nearfield._engine.scratch import SCRATCH, divide_scratch
 from nearfield._engine.staging import Cell, Pointer, loop
 from nearfield._engine.symbolic import INT64, Value, any_lane, lane_bits
@@ -19,16 +21,14 @@ from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS
 from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 
-STATE_ROWS = 8
-"""Vectors of state that a reduction may keep for each panel."""
-
 READY = 0
 """In place of a tile routine's address: the records are rows of ready distances."""
 
 _PATIENCE = 8  # redone groups after which a sweep may give up on keys
 
 
-class Reduction(NamedTuple):
+@dataclass
+class Reduction:
     """Three compiled helpers. `job` is the tuple of arrays and numbers that the caller passed in.
 
     - `start(job, state, record, lanes)` readies the state of a panel whose first record is `record`.
@@ -38,19 +38,41 @@ class Reduction(NamedTuple):
     """
 
     name: str
+    """With the dtype and the job, it identifies the compiled code."""
+    dtype: np.dtype[Any]
     start: Kernel
     fold: Kernel
     finish: Kernel
     job: Any
+    state_rows: int = 1
+    """Vectors of state for each panel."""
+    bound_row: int = 0
+    """The one of them beyond which a distance cannot matter."""
+    on_keys: bool = False
+
+    @functools.cached_property
+    def kernel(self) -> Kernel:
+        return _sweep_kernel(self)
+
+    @functools.cached_property
+    def pruned(self) -> Kernel:
+        return pruned_kernel(self)
 
 
-@staged
-def rows_below(tile: Pointer, count: Value, bound: Value) -> Value:
-    """A word with bit j set if row j of the tile is below `bound` in any lane. It never branches on data."""
+@helper
+def always_sure(
+    job: Native, state: Native, record: int, lanes: int, root: int, width: int, parameters: Native, spare: Native
+) -> bool:
+    """The `finish` of a reduction that writes as it folds."""
+    return True
+
+
+def rows_within(tile: Pointer, count: Value, bound: Value, strictly: bool) -> Value:
+    """A word with bit j set if row j of the tile is within `bound` in any lane. It never branches on data."""
     word = Cell(0)
     with loop(0, count) as back:
         row = (tile + (count - 1 - back) * tile.panel_lanes).load(tile.panel_lanes)
-        word.value = word.value + word.value + any_lane(row < bound).to(INT64)
+        word.value = word.value + word.value + any_lane(row < bound if strictly else row <= bound).to(INT64)
     return word.value
 
 
@@ -70,11 +92,10 @@ def _read_ready(pack: int, records: Native, record: int, lanes: int, first: int,
     return 1 if bad & ((1 << lanes) - 1) else 0
 
 
-@functools.cache
-def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
-    """`kernel(pack, tile, root, parameters, records, others, job, memory)`; 1 if a result may not be finite.
+def _sweep_kernel(reduction: Reduction) -> Kernel:
+    """`kernel(pack, tile, root, parameters, records, others, job, state_rows, memory)`.
 
-    With a `root` routine it ranks on keys where it can; with 0, on distances.
+    It returns 1 if a result may not be finite. With a `root` routine it ranks on keys where it can; with 0, on distances.
     """
     start, fold, finish = reduction.start, reduction.fold, reduction.finish
 
@@ -86,6 +107,7 @@ def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
         records: Native,
         others: Native,
         job: Native,
+        state_rows: int,
         memory: Native,
     ) -> int:
         given, ready = data(parameters), tile == READY
@@ -94,7 +116,7 @@ def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
         size, half = panel_lanes(given), register_lanes(given)
         if other_count * width * records.itemsize <= L2_BYTES:  # the others stay in cache by themselves
             room = L1_BYTES // 4 // PANEL_BYTES
-        group = max(room // (width + STATE_ROWS), 1) * size
+        group = max(room // (width + state_rows), 1) * size
         states = advance(panels, group * width)
         not_finite = redone = 0
         for top in range(0, len(records), group):
@@ -114,7 +136,7 @@ def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
                 # One group is enough to find a bad other row, and a bad record has no winner, so it is redone.
                 mode = DISTANCES if not pending_root else UNCHECKED_KEYS if top else KEYS
                 for lane in range(0, count, size):
-                    start(job, advance(states, lane * STATE_ROWS), top + lane, min(size, count - lane))
+                    start(job, advance(states, lane * state_rows), top + lane, min(size, count - lane))
                 for first in range(0, other_count, SWEEP_ROWS):
                     rows = min(SWEEP_ROWS, other_count - first)
                     for lane in range(0, count, size):
@@ -127,16 +149,26 @@ def sweep_kernel(reduction: Reduction, dtype: np.dtype[Any]) -> Kernel:
                                 advance(data(others), first * step(others)), step(others), rows, width,
                                 given, results, size, 0, mode,
                             )  # fmt: skip
-                        fold(job, advance(states, lane * STATE_ROWS), top + lane, lanes, results, first, rows)
+                        fold(job, advance(states, lane * state_rows), top + lane, lanes, results, first, rows)
                 sure = True
                 for lane in range(0, count, size):
-                    state, lanes = advance(states, lane * STATE_ROWS), min(size, count - lane)
+                    state, lanes = advance(states, lane * state_rows), min(size, count - lane)
                     sure &= finish(job, state, top + lane, lanes, pending_root, width, given, results)
                 if sure:
                     break
                 pending_root, redone = 0, redone + 1
         return not_finite
 
-    address, rows = types.intp, array_type(dtype)
-    arguments = address, address, address, array_type(dtype, 1), rows, rows, reduction.job, SCRATCH
+    address, rows = types.intp, array_type(reduction.dtype)
+    arguments = (
+        address,
+        address,
+        address,
+        array_type(reduction.dtype, 1),
+        rows,
+        rows,
+        reduction.job,
+        types.intp,
+        SCRATCH,
+    )
     return kernel(sweep, arguments, reduction.name)

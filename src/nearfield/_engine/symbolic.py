@@ -147,18 +147,12 @@ class Value:
         return self.NUMPY[np.power](base, self)
 
     def __bool__(self) -> NoReturn:
-        raise TypeError("a formula cannot branch: use np.where, np.minimum or np.maximum for if, min and max")
-
-    def __float__(self) -> NoReturn:
-        raise TypeError("a formula cannot use the math module or float(): use NumPy's functions")
+        raise TypeError("symbolic code cannot branch in Python: use where() or when()")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> Any:
         return self.__array_function__(ufunc, (), operands, {})
 
     def __array_function__(self, function: Any, types: Any, operands: Any, keywords: Any) -> Any:
-        if function not in self.NUMPY:
-            known = ", ".join(sorted(each.__name__ for each in self.NUMPY))
-            raise TypeError(f"a formula cannot use np.{function.__name__}; it can use {known}")
         return self.NUMPY[function](*operands, **keywords)
 
     def to(self, element: Any) -> Value:
@@ -180,6 +174,10 @@ class Value:
             return self
         first = builder().insert_element(ir.VectorType(self.element, count)(ir.Undefined), self.node, INT32(0))
         return Value(builder().shuffle_vector(first, first, ir.VectorType(INT32, count)(None)))
+
+    def like(self, number: float) -> Value:
+        """A constant of this type."""
+        return constant(number, self.element, self.count)
 
     def lane(self, at: Value | int) -> Value:
         return Value(builder().extract_element(self.node, integer(at).node))
@@ -243,7 +241,7 @@ def aligned(*operands: Operand) -> list[Value]:
     count = next((each.count for each in values if each.count), None)
     lead = max(values, key=lambda v: (v.is_float, v.element != BOOL, bool(v.count), bit_width(v.element)), default=None)
     has_fraction = any(isinstance(each, float | np.floating) for each in operands)
-    has_number = any(not isinstance(each, Value) and each != -1 for each in operands)
+    has_number = any(not isinstance(each, Value) and each not in (0, -1) for each in operands)
     if lead is None or (not lead.is_float and (has_fraction or (lead.element == BOOL and has_number))):
         element = working_real()
     else:

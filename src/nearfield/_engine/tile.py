@@ -140,7 +140,7 @@ def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool) -> i
 
 @functools.cache
 def root_routine(formula: Formula, dtype: np.dtype[Any]) -> int:
-    """The address of the routine that turns `count` keys into distances, or NaN where it takes a rescue.
+    """The address of the routine that turns `count` keys into distances, or NaN where they need a second look.
 
     The count is rounded up to whole registers. It returns the formula's `root_ulps`.
     """
@@ -150,7 +150,9 @@ def root_routine(formula: Formula, dtype: np.dtype[Any]) -> int:
         evaluation = Evaluation(formula, parameters, width)
         with loop(0, count, keys.register_lanes) as at:
             result = evaluation.root((keys + at).load(keys.register_lanes))
-            (out + at).store(where(evaluation.doubts(result), np.nan, result) if evaluation.trusted else result)
+            (out + at).store(
+                where(evaluation.doubts(result) if evaluation.trusted else ~is_finite(result), np.nan, result)
+            )
         return formula.root_ulps
 
     def root(keys: Native, count: int, width: int, parameters: Native, out: Native) -> Native:

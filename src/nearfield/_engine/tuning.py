@@ -54,11 +54,22 @@ FEW_PAIRS = 10
 FEW_RECORDS = 3
 """So few records would leave most lanes of a search idle."""
 
+LEAF_ROWS = 32
+TREE_COLUMNS = 12
+"""Searches go through a k-d tree with leaves of that many rows up to this many columns."""
+
+NARROW_SPARSE_COLUMNS = 128
+"""Sparse rows this narrow are faster as dense blocks."""
+
+SCATTER_LANES = REGISTER_BYTES // 8
+"""A sparse column that fills more than one row in this many is faster as a dense one."""
+
 # A job's length is estimated in nanoseconds on one core. The estimate decides only how it is split.
 STEP_NS = 0.15 / REGISTER_BYTES  # one byte of one column of one pair
 PAIR_STEPS = 16  # finishing and storing a pair, counted in columns
 READ_NS = 0.04  # one byte from memory
 PREPARE_NS = 4  # the fixed part of preparing a row
+TREE_ROW_NS = 200  # sorting a row into a tree, or finding its leaves
 HANDOFF_NS = 100_000  # a shorter job ends before another thread could help
 SHORTEST_BLOCK_NS = 200_000
 LONGEST_BLOCK_NS = 20_000_000  # bounds the wait for Ctrl-C

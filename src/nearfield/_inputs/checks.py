@@ -68,6 +68,14 @@ def positive_number(given: Any, name: str, *, infinite: bool = False) -> float:
     return float(given)
 
 
+def whole_number(given: Any, name: str, least: int = 1) -> int:
+    if type(given) is not int and (isinstance(given, bool) or not isinstance(given, numbers.Integral)):
+        raise TypeError(f"{name} must be a whole number; got {given!r}")
+    if int(given) < least:
+        raise ValueError(f"{name} must be at least {least}; got {given}")
+    return int(given)
+
+
 def sample_weights(given: Any, count: int) -> Array:
     """One non-negative weight per record, not all zero."""
     if given is None:

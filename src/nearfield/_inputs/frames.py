@@ -63,7 +63,7 @@ class Frame:
         import narwhals as nw
 
         frame = nw.from_native(self.native, eager_only=True)
-        return [frame.get_column(name) for name in self.names]  # type: ignore[arg-type]
+        return [frame.get_column(name) for name in self.names]
 
     def view(self) -> Array | None:
         """The frame as one array of numbers, if it is stored that way or is too small for a copy to matter."""
@@ -80,6 +80,12 @@ class Frame:
             if values.dtype.kind == "i" or (values.dtype.kind == "f" and not (np.abs(values) >= 2.0**53).any()):
                 return values
         return None
+
+    def holds_numbers(self) -> bool:
+        return self.view() is not None or all(map(holds_numbers, self.series()))
+
+    def objects(self) -> Array:
+        return np.stack([np.fromiter(series.to_list(), object, self.shape[0]) for series in self.series()], axis=1)
 
     def numbers(self) -> Table:
         view = self.view()

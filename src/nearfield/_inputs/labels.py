@@ -10,14 +10,14 @@ import numpy as np
 from nearfield._engine.measure import Array, Table
 from nearfield._inputs.frames import Frame, holds_numbers, series_numbers
 from nearfield._inputs.numbers import Columns, is_missing
-from nearfield._inputs.tables import Sets, Words, as_numbers, is_sparse
+from nearfield._inputs.tables import Sets, Words, as_numbers, dense, is_sparse
 
 Levels = dict[Hashable, int]
 
 
 def columns_of(table: Any) -> list[Any]:
     """The narwhals Series of a Frame, or the 1-D columns of an array."""
-    return table.series() if isinstance(table, Frame) else list(table.T)
+    return table.series() if isinstance(table, Frame) else list(dense(table if hasattr(table, "T") else table[:]).T)
 
 
 def is_numeric(column: Any) -> bool:
@@ -56,7 +56,7 @@ def codes(column: Any, levels: Levels, name: str) -> Array:
 
 def _holds_numbers(table: Any) -> bool:
     if isinstance(table, Frame):
-        return table.view() is not None or all(map(holds_numbers, table.series()))
+        return table.holds_numbers()
     return not isinstance(table, Words) and (isinstance(table, Sets) or is_sparse(table) or table.dtype.kind in "biufc")
 
 
@@ -87,6 +87,79 @@ def as_labels(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
         for target, column, name in zip(encoded, columns, names, strict=True):
             target.append(column_numbers(column, name) if numeric else codes(column, levels, name))
     return [Columns(columns, table.shape[0]) for columns, table in zip(encoded, tables, strict=True)]
+
+
+class Mixed(Columns):
+    """Numbers and codes side by side. `levels` has each coded column's codes, and None for the others."""
+
+    def __init__(self, columns: Sequence[Array], count: int, levels: list[Levels | None]) -> None:
+        super().__init__(columns, count)
+        self.levels, self.categorical = levels, [known is not None for known in levels]
+
+
+def _quantities(column: Any, name: str) -> Array | None:
+    """A column of numbers, dates or durations as numbers; None for any other."""
+    if not isinstance(column, np.ndarray) and column.dtype.is_temporal():
+        column = column.to_numpy()
+        column = (
+            column if column.dtype.kind in "Mm" else np.array([None if is_missing(c) else c for c in column], "M8[us]")
+        )
+    if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
+        return (column - np.zeros(1, column.dtype)) / np.timedelta64(1, "s")
+    if (
+        not isinstance(column, np.ndarray)
+        and not holds_numbers(column)
+        and str(column.dtype) not in ("Object", "Unknown")
+    ):
+        return None
+    try:
+        return column_numbers(column, name)
+    except TypeError:
+        return None
+
+
+def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Levels | None] | None = None) -> list[Table]:
+    """Numbers as they are, and categories as codes. With `fitted` levels, those say which column is which."""
+    if any(isinstance(table, Words | Sets) for table in tables):
+        raise TypeError(f"{' and '.join(names)} must be tables, with a number or a category in each cell")
+    if all(map(_holds_numbers, tables)) and all(known is None for known in fitted or ()):
+        return list(map(as_numbers, tables, names))
+    require_same_width(tables, names)
+    if fitted is not None and len(fitted) != tables[0].shape[1]:
+        raise ValueError(f"the metric has {len(fitted)} columns, but the records have {tables[0].shape[1]}")
+    encoded, all_levels = [], []
+    for at, columns in enumerate(zip(*map(columns_of, tables), strict=True)):
+        known = fitted[at] if fitted else None
+        values = [] if known is not None else list(map(_quantities, columns, names))
+        if known is None and fitted:
+            for place, (column, name) in enumerate(zip(columns, names, strict=True)):
+                if values[place] is None:
+                    values[place] = codes(column, stray := {}, name)
+                    if stray:
+                        label = repr(getattr(column, "name", at))
+                        raise TypeError(
+                            f"column {label} of {name} holds {next(iter(stray))!r}, but was fitted on numbers"
+                        )
+        elif known is not None or any(each is None for each in values):
+            known = dict(known or {})
+            values = [codes(column, known, name) for column, name in zip(columns, names, strict=True)]
+        encoded.append(values)
+        all_levels.append(known)
+    return [Mixed(columns, table.shape[0], all_levels) for table, *columns in zip(tables, *encoded, strict=True)]
+
+
+def cluster_codes(labels: Any, count: int, noise: Any) -> Array:
+    """A whole number for each record's label, and -1 for the label `noise`."""
+    given = np.asarray(labels)
+    if given.shape != (count,):
+        raise ValueError(f"labels must have one label for each of the {count} records, but has shape {given.shape}")
+    if given.dtype.kind in "iu" and count and -1 <= given.min() <= given.max() < count:
+        return np.where(given == noise, -1, given.astype(np.intp) + 1)
+    levels: Levels = {}
+    numbered = codes(np.asarray(labels, object), levels, "labels")
+    if np.isnan(numbered).any():
+        raise ValueError(f"labels is missing in row {np.isnan(numbered).argmax()}")
+    return np.where(numbered == levels.get(noise, -1), -1, numbered).astype(np.intp)
 
 
 def as_members(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:

@@ -74,6 +74,7 @@ def exceeds_float64(table: Table) -> bool:
         return False
     if table.dtype.kind == "f":
         return True
+    table = table.data if hasattr(table, "nnz") else table
     if type(table) is np.ndarray and table.dtype == np.int64 and table.flags.forc and table.flags.aligned:
         return bool(_is_long_kernel()(table.ravel("K")))
     blocks = (table[block] for block in row_blocks(table.shape[0], 0, 8 * math.prod(table.shape[1:])))
@@ -107,7 +108,7 @@ def working_dtype(records: Table, others: Table, result: np.dtype[Any] | None) -
     if result is None:
         narrow = all(table.dtype.kind == "f" and table.dtype.itemsize == 4 for table in (records, others))
     else:
-        narrow = result == FLOAT32 and np.result_type(records.dtype, others.dtype, FLOAT32) == FLOAT32
+        narrow = result == FLOAT32 and all(np.can_cast(table.dtype, FLOAT32) for table in (records, others))
     return FLOAT32 if narrow else FLOAT64
 
 

@@ -124,8 +124,16 @@ def dense(block: Any) -> Array:
     return block.toarray() if is_sparse(block) else block
 
 
+def take_rows(table: Table, rows: Array) -> Table:
+    if isinstance(table, Columns):
+        return Columns([column[rows] for column in table.columns], len(rows))
+    return table.take(rows, axis=0) if isinstance(table, np.ndarray) else table[rows]
+
+
 def buffers_of(table: Table) -> Sequence[Array]:
     """The arrays in which a table's cells lie."""
     if isinstance(table, Columns):
         return table.columns
-    return [table.array.data if isinstance(table, Masked) else table.data if is_sparse(table) else table]
+    if isinstance(table, Masked):
+        return [table.array.data]
+    return [table.data] if is_sparse(table) else [table] if isinstance(table, np.ndarray) else []

@@ -1,5 +1,6 @@
 """What every metric declares, and what it is told about a call."""
 
+import dataclasses
 import enum
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -56,7 +57,7 @@ class Setting:
             values = values.reshape(1, 1)
         if values.shape != (self.columns,) * dimensions:
             raise ValueError(
-                f"{name} must have shape {(self.columns,) * dimensions} to match the columns, but has shape {values.shape}"
+                f"{name} must have shape {(self.columns,) * dimensions} to match the columns; got {values.shape}"
             )
         labels = labels_of(given) if self.names else None
         if labels and self.names:
@@ -73,19 +74,45 @@ class Setting:
             )
         return values
 
-    def weights(self, w: Any) -> Array:
+    def weights(self, w: Any, relative: bool = False) -> Array:
+        """Column weights. If only their ratios matter, they are scaled by a power of two to suit any dtype."""
         weights = self.by_column(w, "w")
-        if weights.size and weights.min() < 0:
+        if (weights < 0).any():
             raise ValueError("the weights w must all be non-negative")
-        return weights
+        if relative and not weights.any():
+            raise ValueError("the weights w must not all be zero")
+        return np.ldexp(weights, -np.frexp(weights.max())[1]) if relative else weights
 
-    def allow_estimate(self, name: str, remedy: str) -> None:
-        """Raise unless an omitted parameter may be estimated from this call's records."""
-        if self.purpose not in (Purpose.MATRIX, Purpose.CONDENSED):
+    def require_fitted_order(self, metric: "Metric", columns: int) -> None:
+        """Raise unless these tables' columns can be matched to those of a fitted metric."""
+        if columns != self.columns:
             raise ValueError(
-                f"{name} is required here: an estimate from the batch would make a record's answer depend on "
+                f"the {type(metric).__name__} metric has {columns} columns, but the records have {self.columns}"
+            )
+        if self.reordered and metric.column_names is None:
+            raise ValueError(
+                "the frames list their columns in different orders, so the order of the metric's columns is "
+                "unclear. Put them in one order, or fit the metric on a frame."
+            )
+
+
+class Estimated(Measure):
+    """Stands in for a metric whose omitted parameter is estimated from the rows of each call, as SciPy does."""
+
+    def __init__(
+        self, setting: Setting, what: str, remedy: str, estimate: Callable[[list[Table], Setting], Measure]
+    ) -> None:
+        if setting.purpose not in (Purpose.MATRIX, Purpose.CONDENSED):
+            raise ValueError(
+                f"{what} must be given here: an estimate from the batch would make a record's answer depend on "
                 f"the other records. Pass {remedy}."
             )
+        super().__init__(setting.dtype, setting.columns)
+        self._setting, self._estimate = dataclasses.replace(setting, tables=()), estimate
+
+    def against(self, records: Table, others: Table) -> Measure:
+        tables = [records] if self._setting.purpose is Purpose.CONDENSED else [records, others]
+        return self._estimate(tables, dataclasses.replace(self._setting, tables=tables)).against(records, others)
 
 
 Reader = Callable[[Sequence[Any], Sequence[str]], list[Table]]
@@ -123,8 +150,8 @@ class Named(Metric):
         names: str,
         bind: Callable[..., Measure],
         *,
-        formula: str,
-        good_for: str,
+        formula: str = "",
+        good_for: str = "",
         parameters: str = "",
         axioms: Axioms = Metric.axioms,
         reader: Reader = read_numbers,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from nearfield._engine.densified import Densified
 from nearfield._engine.measure import Measure, Rows, Table
+from nearfield._engine.sparse_measure import for_sparse
 from nearfield._inputs.labels import require_same_width
 from nearfield._inputs.numbers import working_dtype
 from nearfield._inputs.tables import is_sparse, match_columns, read
@@ -40,7 +40,7 @@ def bind(
     result: np.dtype[Any] | None = None,
 ) -> tuple[Table, Table, Measure]:
     """Read one or two `given` tables, and bind the metric to them. One table is measured against itself."""
-    metric = resolve(metric)
+    metric = resolve(metric, parameters)
     if parameters and metric.parameters is not None and (stray := parameters.keys() - metric.parameters):
         takes = f"only {', '.join(metric.parameters)}" if metric.parameters else "no parameters"
         raise TypeError(f"metric {metric!r} takes {takes}; got {', '.join(sorted(stray))}")
@@ -63,7 +63,7 @@ def bind(
     return (
         records,
         others,
-        Densified(measure, records.shape[1]) if is_sparse(records) or is_sparse(others) else measure,
+        for_sparse(measure, records, others) if is_sparse(records) or is_sparse(others) else measure,
     )
 
 

@@ -18,6 +18,12 @@ class Moments(NamedTuple):
     correlation: Array | None
 
 
+def complete_rows(tables: Sequence[Table]) -> Array:
+    """Weights for the pooled rows: 1 where every cell is finite, and else 0."""
+    blocks = (dense(table[rows]) for table in tables for rows in row_blocks(table.shape[0], 0, 8 * table.shape[1]))
+    return np.concatenate([np.empty(0), *(np.isfinite(block).all(axis=1) for block in blocks)])
+
+
 def moments(tables: Sequence[Table], weights: Array | None = None, *, correlated: bool = True) -> Moments:
     """Two passes over the pooled rows, a block at a time, on columns scaled so that no square leaves the range.
 

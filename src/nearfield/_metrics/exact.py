@@ -1,13 +1,13 @@
 """Measures that compare or subtract 64-bit integers exactly, such as timestamps in nanoseconds."""
 
-import dataclasses
-from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from nearfield._engine.formula import Formula
 from nearfield._engine.measure import Array, Measure, Table, Tiled
+from nearfield._engine.preparation import Preparation, preparer
 from nearfield._inputs.numbers import exceeds_float64, may_exceed_float64, split_rows
 from nearfield._metrics.base import Setting
 
@@ -15,23 +15,31 @@ from nearfield._metrics.base import Setting
 class _SplitWhenLong(Tiled):
     """Both forms give the same bits for integers that a float64 holds, so the choice changes no other result."""
 
+    preparation: Preparation | None
+
     @cached_property
     def _split(self) -> Measure:
-        def prepare(block: Array) -> Array:
-            return self.prepare(split_rows(block)) if self.prepare else split_rows(block)
+        measure = self.in_two_parts()
+        then = self.preparation and preparer(self.preparation, measure.columns - self.formula.extras, self.dtype)
 
-        formula = dataclasses.replace(self.formula, split=True)
-        return Tiled(formula, self.dtype, 2 * self.columns - formula.extras, self.parameters, prepare, self.undefined)
+        def prepare(block: Array) -> Array:
+            return then(split_rows(block)) if then else split_rows(block)
+
+        measure.prepare, measure.undefined, measure.skips_missing = prepare, self.undefined, self.skips_missing
+        return measure
 
     def against(self, records: Table, others: Table) -> Measure:
         return self._split if exceeds_float64(others) or (records is not others and exceeds_float64(records)) else self
 
 
 def exact_measure(
-    formula: Formula, setting: Setting, parameters: ArrayLike = (), prepare: Callable[[Array], Array] | None = None
-) -> Measure:
+    formula: Formula, setting: Setting, parameters: ArrayLike = (), preparation: Preparation | None = None, **more: Any
+) -> Tiled:
     """A measure for a formula that uses its cells only as `x - y` or `x != y`."""
-    at_risk = any(may_exceed_float64(table.dtype) for table in setting.tables)
-    return (_SplitWhenLong if at_risk else Tiled)(
-        formula, setting.dtype, setting.columns + formula.extras, parameters, prepare
-    )
+    prepare = preparer(preparation, setting.columns, setting.dtype) if preparation else None
+    arguments = formula, setting.dtype, setting.columns + formula.extras, parameters, prepare
+    if not any(may_exceed_float64(table.dtype) for table in setting.tables):
+        return Tiled(*arguments, **more)
+    measure = _SplitWhenLong(*arguments, **more)
+    measure.preparation = preparation
+    return measure

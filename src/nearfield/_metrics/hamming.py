@@ -8,10 +8,10 @@ from nearfield._engine.formula import Formula, Given
 from nearfield._engine.measure import Measure
 from nearfield._engine.symbolic import Value, where
 from nearfield._inputs.labels import as_labels
-from nearfield._metrics.base import Named, Setting
+from nearfield._metrics.base import Named, Purpose, Setting
 from nearfield._metrics.boolean import RULES, Counts, boolean_measure
 from nearfield._metrics.exact import exact_measure
-from nearfield._metrics.marking import marker
+from nearfield._metrics.marking import Marked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,15 +30,16 @@ class Mismatches(Formula):
         return where(x != y, given.w, 0) if self.weighted else (x != y).to(given.size.bits.element)
 
     def finish(self, total: Value, given: Given) -> Any:
-        return RULES[self.rule](Counts(0, total.real, given.x[0] + given.y[0], given.size))
+        return RULES[self.rule](Counts(0, total.real, given.x[0] + given.y[0], None, given.size))
 
 
 def _hamming_measure(rule: str, setting: Setting, w: Any = None) -> Measure:
     if w is None and all(table.dtype.kind == "b" for table in setting.tables):
         return boolean_measure(rule, setting)
-    weights = None if w is None else setting.weights(w)
+    weights = None if w is None else setting.weights(w, relative=rule != "hamming_count")
     parameters = [setting.columns] if weights is None else [weights.sum(), *weights]
-    return exact_measure(Mismatches(rule=rule, weighted=w is not None), setting, parameters, marker(setting))
+    formula, marking = Mismatches(rule=rule, weighted=w is not None), Marked(infinite=setting.purpose is Purpose.RANK)
+    return exact_measure(formula, setting, parameters, marking, sparse=(formula, marking) if w is None else None)
 
 
 def _hamming(rule: str, names: str, formula: str = "", good_for: str = "") -> Named:

@@ -9,10 +9,10 @@ from nearfield._engine.formula import Formula, Given
 from nearfield._engine.measure import Array, Measure, Table, Tiled
 from nearfield._engine.packing import as_rows
 from nearfield._engine.symbolic import Value
-from nearfield._inputs.checks import all_finite, require_finite
+from nearfield._inputs.checks import all_finite
 from nearfield._inputs.tables import dense
-from nearfield._metrics.base import Named, Purpose, Setting
-from nearfield._metrics.covariance import moments, whitener_of_covariance, whitener_of_inverse
+from nearfield._metrics.base import Estimated, Named, Purpose, Setting
+from nearfield._metrics.covariance import complete_rows, moments, whitener_of_covariance, whitener_of_inverse
 from nearfield._metrics.minkowski import Euclidean
 
 
@@ -75,8 +75,6 @@ class _WhitenedDifferences(Whitened):
 
 
 def whitened_measure(whitener: Array, mean: Array | None, setting: Setting) -> Measure:
-    if len(whitener) != setting.columns:
-        raise ValueError(f"the Mahalanobis metric has {len(whitener)} columns, but the records have {setting.columns}")
     kind = _WhitenedDifferences if mean is None and setting.purpose is Purpose.PAIRED else Whitened
     return kind(whitener, mean, setting.dtype)
 
@@ -98,24 +96,13 @@ def estimate(tables: list[Table], weights: Array | None, shrinkage: float) -> tu
     return whitener_of_covariance(deviation, (1 - shrinkage) * correlation + shrinkage * np.eye(columns), remedy), mean
 
 
-class _Estimated(Measure):
-    """Mahalanobis without VI: as SciPy does, estimate it from the rows of each call."""
-
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting.dtype, setting.columns)
-        setting.allow_estimate("VI", "VI=, or metric=Mahalanobis.fit(training_records)")
-        self._sides = 1 if setting.purpose is Purpose.CONDENSED else 2
-
-    def against(self, records: Table, others: Table) -> Measure:
-        tables = [records, others][: self._sides]
-        for table in tables:
-            require_finite(table, "the records from which VI is estimated")
-        return Whitened(*estimate(tables, None, 0), self.dtype)
+def _estimated(tables: list[Table], setting: Setting) -> Measure:
+    return Whitened(*estimate(tables, complete_rows(tables), 0), setting.dtype)
 
 
 def _named_measure(setting: Setting, VI: Any = None) -> Measure:
     if VI is None:
-        return _Estimated(setting)
+        return Estimated(setting, "VI", "VI=, or metric=Mahalanobis.fit(training_records)", _estimated)
     return whitened_measure(whitener_of_inverse(setting.by_column(VI, "VI", 2), rounding_of(VI)), None, setting)
 
 

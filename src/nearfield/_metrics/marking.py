@@ -1,50 +1,38 @@
-"""For formulas that would swallow a NaN: rows with one more column, which is NaN if any cell is unusable."""
+"""For formulas that would swallow a bad cell: rows with one more column, which is 0, or NaN if a cell is bad."""
 
-import functools
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nearfield._engine.lanes import advance, data, staged, step
-from nearfield._engine.measure import Array
-from nearfield._engine.packing import as_rows
+from nearfield._engine.preparation import Preparation
 from nearfield._engine.staging import Cell, Pointer, along_row
 from nearfield._engine.symbolic import Value, constant, lane_bits, where
-from nearfield._metrics.base import Purpose, Setting
-from nearfield._metrics.boolean import unusable
-from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
 
-@functools.cache
-def _marking_kernel(dtype: np.dtype[Any], ranking: bool) -> Kernel:
-    @staged
-    def mark_row(row: Pointer, width: Value, out: Pointer) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Marked(Preparation):
+    """The formula has one extra, and adds `given.x[0] + given.y[0]` to its result."""
+
+    missing: bool = True
+    infinite: bool
+
+    def is_bad(self, cells: Any) -> Any:
+        if self.missing:
+            return ~np.isfinite(cells) if self.infinite else np.isnan(cells)
+        return abs(cells) == math.inf
+
+    def width(self, columns: int, dtype: np.dtype[Any]) -> int:
+        return columns + 1
+
+    def emit(self, row: Pointer, columns: Value, parameters: Pointer, out: Pointer) -> None:
         bad = Cell(0)
 
         def copy(at: Value, valid: Value | None) -> None:
             cells = (row + at).load(row.register_lanes, valid)
             (out + at).store(cells, valid)
-            bad.value = bad.value | lane_bits(unusable(cells, ranking))
+            bad.value = bad.value | lane_bits(self.is_bad(cells))
 
-        along_row(width, row.register_lanes, copy)
-        (out + width).store(where(bad.value == 0, constant(0, out.element), math.nan))
-
-    def mark(rows: Native, out: Native) -> None:
-        for i in range(len(rows)):
-            mark_row(advance(data(rows), i * step(rows)), rows.shape[1], advance(data(out), i * step(out)))
-
-    return kernel(mark, (array_type(dtype), array_type(dtype, writable=True)), ranking)
-
-
-def marker(setting: Setting) -> Callable[[Array], Array]:
-    """The preparation for a formula with one extra, which adds `given.x[0] + given.y[0]` to its result."""
-    dtype, mark = setting.dtype, _marking_kernel(setting.dtype, setting.purpose is Purpose.RANK)
-
-    def prepare(block: Array) -> Array:
-        rows = np.empty((len(block), block.shape[1] + 1), dtype)
-        mark(as_rows(block, dtype), rows)
-        return rows
-
-    return prepare
+        along_row(columns, row.register_lanes, copy)
+        (out + columns).store(where(bad.value == 0, constant(0, out.element), math.nan))

@@ -6,15 +6,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearfield._engine.elementary import is_finite
+from nearfield._engine.elementary import is_finite, positive_power
 from nearfield._engine.formula import Fold, Formula, Given
-from nearfield._engine.measure import Measure
+from nearfield._engine.measure import Array, Measure, Table
 from nearfield._engine.staging import only_where
-from nearfield._engine.symbolic import Value, greater_size, where
-from nearfield._metrics.base import Axioms, Named, Setting
+from nearfield._engine.symbolic import greater_size, where
+from nearfield._inputs.checks import positive_number
+from nearfield._metrics.base import Axioms, Estimated, Named, Setting
+from nearfield._metrics.covariance import complete_rows, moments
 from nearfield._metrics.exact import exact_measure
 
 _UNDERFLOW_MARGIN = 2.0**20  # above this many smallest normals, terms that underflowed do not matter
+LARGEST_POWER = 1e30  # beyond it, the result is Chebyshev's to the last digit
+_COMPILED_POWERS = 0.5, 1.5, 2.5, 3, 4, 5, 6, 7, 8  # a root and a few products beat a logarithm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,13 +32,17 @@ class Norm(Formula):
     def per_column(self) -> tuple[str, ...]:
         return (self.weighting,) if self.weighting else ()
 
+    @property
+    def floor(self) -> Formula | None:
+        return self
+
     def difference(self, x: Any, y: Any, given: Given) -> Any:
         return ((x - y) * given.scale).rounded if self.weighting == "scale" else x - y
 
-    def power(self, size: Value, given: Given) -> Any:
+    def power(self, size: Any, given: Given) -> Any:
         return size
 
-    def inverse_power(self, total: Value, given: Given) -> Any:
+    def inverse_power(self, total: Any, given: Given) -> Any:
         return total
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
@@ -44,32 +52,44 @@ class Norm(Formula):
     def trusted(self, limits: Any, given: Given) -> tuple[Any, Any] | None:
         return (0.0, None) if self.weighting else None  # x - y may overflow, and its weight bring it back
 
-    def rescue(self, fold: Fold, result: Value, given: Given) -> Any:
+    def size(self, x: Any, y: Any, given: Given) -> Any:
+        """w^(1/p) |x - y|, for the rescue."""
+        if not self.weighting:
+            return abs(x - y)
+        scale = given.scale if self.weighting == "scale" else self.inverse_power(given.w, given)
+        return abs(where(is_finite(x - y), (x - y) * scale, (x * scale).rounded - (y * scale).rounded))
+
+    def rescue(self, fold: Fold, result: Any, given: Given) -> Any:
         """Divide by the largest difference first, as hypot does."""
 
-        def size(x: Any, y: Any, given: Given) -> Value:
-            if not self.weighting:
-                return abs(x - y)
-            scale = given.scale if self.weighting == "scale" else self.inverse_power(given.w, given)
-            return abs(where(is_finite(x - y), (x - y) * scale, x * scale - y * scale))
-
         def rescaled() -> Any:
-            total = fold(lambda x, y, given: self.power(size(x, y, given) / largest, given))
-            return self.rescaled(largest, total, given)
+            total = fold(lambda x, y, given: self.power(self.size(x, y, given) / largest, given))
+            return self.rescaled(largest, total, fold, given)
 
-        largest = fold(size, greater_size)
+        largest = fold(self.size, greater_size)
         return only_where((largest > 0) & is_finite(largest), rescaled, largest)
 
-    def rescaled(self, largest: Value, total: Value, given: Given) -> Any:
+    def rescaled(self, largest: Any, total: Any, fold: Fold, given: Given) -> Any:
         return largest * self.inverse_power(total, given)
 
 
 @dataclass(frozen=True, kw_only=True)
+class Chebyshev(Norm):
+    def combine(self, total: Any, term: Any) -> Any:
+        return greater_size(total, term)
+
+    def trusted(self, limits: Any, given: Given) -> None:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
 class SquaredEuclidean(Norm):
-    def power(self, size: Value, given: Given) -> Any:
+    is_squared_distance = True
+
+    def power(self, size: Any, given: Given) -> Any:
         return size * size
 
-    def inverse_power(self, total: Value, given: Given) -> Any:
+    def inverse_power(self, total: Any, given: Given) -> Any:
         return np.sqrt(total)
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
@@ -77,61 +97,155 @@ class SquaredEuclidean(Norm):
         # (w d) d stays in range wherever the term does; w (d d) would not.
         return (given.w * difference if self.weighting == "w" else difference) * difference
 
-    def rescaled(self, largest: Value, total: Value, given: Given) -> Any:
+    def rescaled(self, largest: Any, total: Any, fold: Fold, given: Given) -> Any:
         return largest * total * largest
 
 
 @dataclass(frozen=True, kw_only=True)
 class Euclidean(SquaredEuclidean):
-    root = SquaredEuclidean.inverse_power  # type: ignore[assignment]
+    is_squared_distance = False
     rescaled = Norm.rescaled
 
+    def root(self, key: Any, given: Given) -> Any:
+        return np.sqrt(key)
+
     def trusted(self, limits: Any, given: Given) -> tuple[Any, Any]:
-        return math.sqrt(float(limits.smallest_normal) * _UNDERFLOW_MARGIN), None
+        return math.sqrt(least_trusted_total(limits)), None
 
 
-def norm_measure(kind: type[Norm], p: float, setting: Setting, w: Any = None) -> Measure:
-    if w is None:
-        return exact_measure(kind(), setting)
-    weights = setting.weights(w)
-    if p <= 2 and fits(weights, setting.dtype):
-        return exact_measure(kind(weighting="w"), setting, weights)
-    return exact_measure(kind(weighting="scale"), setting, scales(weights ** (1 / p), setting, "w"))
+@dataclass(frozen=True, kw_only=True)
+class Minkowski(Norm):
+    compiled_p: float | None = None
+    scalars = "p", "least_trusted"
+    root_ulps = 16
+
+    @property
+    def cost(self) -> float:
+        return 24 if self.compiled_p is None else 16 if self.compiled_p % 1 else 2
+
+    def power(self, size: Any, given: Given) -> Any:
+        return size**self.compiled_p if self.compiled_p else positive_power(size, given.p.spread(size.count))
+
+    def inverse_power(self, total: Any, given: Given) -> Any:
+        # In float64, or the rounding of 1 / p would show in large and small results.
+        return positive_power(total.wide, (1 / given.p.wide).spread(total.count)).to(total.element)
+
+    def root(self, key: Any, given: Given) -> Any:
+        return self.inverse_power(key, given)
+
+    def trusted(self, limits: Any, given: Given) -> tuple[Any, Any]:
+        return given.least_trusted, None
 
 
-def fits(factors: Any, dtype: np.dtype[Any]) -> bool:
+def least_trusted_total(limits: Any) -> float:
+    return float(limits.smallest_normal) * _UNDERFLOW_MARGIN
+
+
+def _formula(p: float, limits: Any, **fields: Any) -> tuple[Norm, list[float]]:
+    """The formula for a power, and its scalars."""
+    if p in (1, 2, math.inf):
+        return {1: Norm, 2: Euclidean, math.inf: Chebyshev}[p](**fields), []
+    least_trusted = least_trusted_total(limits) ** (1 / p)
+    return Minkowski(compiled_p=p if p in _COMPILED_POWERS else None, **fields), [p, least_trusted]
+
+
+def _norm_measure(setting: Setting, p: float, w: Any, squared: bool = False) -> Measure:
+    weighting, factors = None, np.empty(0)
+    if w is not None:
+        weighting, factors = "w", setting.weights(w)
+        if p == math.inf:  # a weight only says whether its column counts
+            weighting, factors = "scale", np.sign(factors)
+        elif p > 2 or (p > 1 and p != 2) or not _fits(factors, setting.dtype):
+            weighting, factors = "scale", _scales(factors ** (1 / p), setting, "w")
+    formula, scalars = _formula(p, np.finfo(setting.dtype), weighting=weighting)
+    formula = SquaredEuclidean(weighting=formula.weighting) if squared else formula
+    sparse = (formula, None) if w is None and p != math.inf else None
+    return exact_measure(formula, setting, [*scalars, *factors], sparse=sparse)
+
+
+def _fits(factors: Array, dtype: np.dtype[Any]) -> bool:
     """Whether `dtype` holds every non-zero factor at full precision."""
     limits = np.finfo(dtype)
     return not (((factors > 0) & (factors < limits.smallest_normal)) | (factors > limits.max)).any()
 
 
-def scales(factors: Any, setting: Setting, name: str) -> Any:
-    if setting.dtype.itemsize == 4 and not fits(factors, setting.dtype):
+def _scales(factors: Array, setting: Setting, name: str) -> Array:
+    if setting.dtype.itemsize == 4 and not _fits(factors, setting.dtype):
         raise ValueError(f"{name} is beyond the range of float32; pass the records as float64")
     return factors
+
+
+def _minkowski_measure(setting: Setting, p: Any = 2.0, w: Any = None) -> Measure:
+    p = positive_number(p, "p", infinite=True)
+    return _norm_measure(setting, math.inf if p > LARGEST_POWER else p, w)
+
+
+def standardised_measure(deviations: Array, setting: Setting) -> Measure:
+    """A column with no deviation was constant where it was estimated, and counts for nothing."""
+    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 0)
+    return exact_measure(Euclidean(weighting="scale"), setting, _scales(scales, setting, "V"))
+
+
+def _estimated_variances(tables: list[Table], setting: Setting) -> Measure:
+    weights = complete_rows(tables)
+    if np.count_nonzero(weights) < 2:
+        raise ValueError("V cannot be estimated from fewer than 2 complete records; pass V=")
+    return standardised_measure(moments(tables, weights, correlated=False).deviation, setting)
+
+
+def _seuclidean_measure(setting: Setting, V: Any = None) -> Measure:
+    if V is None:
+        return Estimated(setting, "V", "V=, the variance of each column in the training records", _estimated_variances)
+    variances = setting.by_column(V, "V")
+    if (variances <= 0).any():
+        raise ValueError(
+            f"V must be positive, but is not for column {np.argmax(variances <= 0)}. Drop a constant column."
+        )
+    return standardised_measure(np.sqrt(variances), setting)
 
 
 METRICS = (
     Named(
         "euclidean euclid eu e l2",
-        lambda setting, w=None: norm_measure(Euclidean, 2, setting, w),
+        lambda setting, w=None: _norm_measure(setting, 2, w),
         parameters="w",
         formula=r"\sqrt{\sum w (x - y)^2}",
         good_for="straight-line distance between columns in one unit",
     ),
     Named(
         "sqeuclidean sqeuclid sqe",
-        lambda setting, w=None: norm_measure(SquaredEuclidean, 2, setting, w),
+        lambda setting, w=None: _norm_measure(setting, 2, w, squared=True),
         parameters="w",
         axioms=Axioms(triangle=False),
         formula=r"\sum w (x - y)^2",
         good_for="the k-means objective",
     ),
     Named(
+        "seuclidean se s",
+        _seuclidean_measure,
+        parameters="V",
+        formula=r"\sqrt{\sum (x - y)^2 / V}",
+        good_for="columns in different units",
+    ),
+    Named(
         "cityblock manhattan taxicab cblock cb c l1",
-        lambda setting, w=None: norm_measure(Norm, 1, setting, w),
+        lambda setting, w=None: _norm_measure(setting, 1, w),
         parameters="w",
         formula=r"\sum w \lvert x - y \rvert",
         good_for="data with outliers in single columns",
+    ),
+    Named(
+        "chebyshev chebychev cheby cheb ch infinity",
+        lambda setting, w=None: _norm_measure(setting, math.inf, w),
+        parameters="w",
+        formula=r"\max_{w > 0} \lvert x - y \rvert",
+        good_for="tolerances, where the worst column decides",
+    ),
+    Named(
+        "minkowski mi m pnorm p",
+        _minkowski_measure,
+        parameters="p w",
+        formula=r"\left(\sum w \lvert x - y \rvert^p\right)^{1/p}",
+        good_for="a dial from Manhattan (p = 1) to Chebyshev; below 1 it breaks the triangle inequality",
     ),
 )

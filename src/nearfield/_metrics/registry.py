@@ -4,11 +4,14 @@ import difflib
 from collections.abc import Collection
 from typing import Any
 
-from nearfield._metrics import angular, boolean, hamming, mahalanobis, minkowski
+from nearfield._metrics import angular, boolean, hamming, incomplete, mahalanobis, minkowski, ratios, sphere
 from nearfield._metrics.base import Metric, Named
+from nearfield._metrics.callables import FunctionMetric
 
 METRICS: dict[str, Named] = {
-    metric.name: metric for family in (minkowski, mahalanobis, angular, hamming, boolean) for metric in family.METRICS
+    metric.name: metric
+    for family in (minkowski, mahalanobis, angular, ratios, sphere, incomplete, hamming, boolean)
+    for metric in family.METRICS
 }
 BY_NAME: dict[Any, Metric] = {name: metric for metric in METRICS.values() for name in (metric.name, *metric.aliases)}
 SIMILARITIES = angular.SIMILARITIES | boolean.SIMILARITIES | hamming.SIMILARITIES
@@ -22,11 +25,15 @@ def unknown(kind: str, name: str, known: Collection[str]) -> ValueError:
     return ValueError(f"Unknown {kind} {name!r}. {advice}")
 
 
-def resolve(metric: Any) -> Metric:
+def resolve(metric: Any, parameters: Collection[str] = ()) -> Metric:
     if isinstance(metric, Metric):
         return metric
+    if callable(metric) and not isinstance(metric, type):
+        # SciPy's own functions, such as distance.cosine, mean the metric of that name.
+        named = METRICS.get(metric.__name__) if getattr(metric, "__module__", "") == "scipy.spatial.distance" else None
+        return named if named and set(parameters) <= set(named.parameters or ()) else FunctionMetric(metric)
     if not isinstance(metric, str):
-        raise TypeError(f"metric must be a name or a metric object; got {metric!r}")
+        raise TypeError(f"metric must be a name, a metric object or a function of two rows; got {metric!r}")
     if metric.lower() == "precomputed":
         raise ValueError("metric='precomputed' is for functions that rank or weigh ready distances, such as nearest")
     if metric.lower() not in BY_NAME:

@@ -58,12 +58,15 @@ def fill_matrix(
     if splits_records(count, other_count):
         kept = resident(others, measure, packed=True)
         row_bytes = measure.temporary_bytes(records) + other_count * cell_bytes
-        flags = threads.run(by_records, row_blocks(count, other_count * measure.pair_ns + measure.row_ns, row_bytes))
+        blocks = row_blocks(count, other_count * measure.pair_ns + measure.row_ns, row_bytes)
+        flags = threads.run(by_records, blocks, measure.parallel)
     else:
         kept = resident(records, measure)
         row_bytes = measure.temporary_bytes(others) + (0 if in_place else count * cell_bytes)
         blocks = row_blocks(other_count, count * measure.pair_ns + measure.row_ns, row_bytes)
-        flags = threads.run(lambda block: fill(kept, measure.rows(others[block], True), out[:, block]), blocks)
+        flags = threads.run(
+            lambda block: fill(kept, measure.rows(others[block], True), out[:, block]), blocks, measure.parallel
+        )
         if then:
             flags += threads.run(lambda block: then(out[block]), row_blocks(count, other_count))
     return int(any(flags))
@@ -80,7 +83,7 @@ def fill_condensed(records: Table, measure: Measure, out: Array) -> None:
     """The distance of each row to each later one. Blocks hold equal numbers of pairs, not of rows."""
     count, in_place = records.shape[0], out.dtype == measure.dtype
     if in_place and measure.is_short(count // 2, count):
-        return measure.fill_condensed(measure.rows(records[:]), count - 1, out)
+        return measure.fill_condensed(measure.rows(records[:]), 0, count - 1, out)
     rows = resident(records, measure)
     shares = len(row_blocks(count // 2, count * measure.pair_ns, 0 if in_place else count * measure.dtype.itemsize))
     edges = sorted({first_row_from(len(out) * share // shares, count) for share in range(shares + 1)})
@@ -88,9 +91,9 @@ def fill_condensed(records: Table, measure: Measure, out: Array) -> None:
     def fill(edge: tuple[int, int]) -> None:
         first, stop = edge
         target = out[pairs_before(first, count) : pairs_before(stop, count)]
-        _write(target, measure, lambda block: measure.fill_condensed(rows[first:], stop - first, block))
+        _write(target, measure, lambda block: measure.fill_condensed(rows, first, stop, block))
 
-    threads.run(fill, list(itertools.pairwise(edges)))
+    threads.run(fill, list(itertools.pairwise(edges)), measure.parallel)
     return None
 
 
@@ -103,5 +106,6 @@ def fill_paired(records: Table, others: Table, measure: Measure, out: Array) -> 
     row_ns = 2 * (measure.pair_ns + measure.row_ns)
     if len(out) * row_ns < HANDOFF_NS:
         return fill(slice(None))
-    threads.run(fill, row_blocks(len(out), row_ns, measure.temporary_bytes(records) + measure.temporary_bytes(others)))
+    row_bytes = measure.temporary_bytes(records) + measure.temporary_bytes(others)
+    threads.run(fill, row_blocks(len(out), row_ns, row_bytes), measure.parallel)
     return None

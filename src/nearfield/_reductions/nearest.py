@@ -1,113 +1,180 @@
-"""Keep the nearest one or two, in registers. Among equal distances the lowest index wins."""
+"""Keep the k nearest, as a sorted list in each lane. Among equal distances the lowest index wins.
+
+The state of a panel is k values in order, the last value that they beat, and the bits of their k indices.
+"""
 
 import functools
 import math
-import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from nearfield._engine.lanes import advance, call, data, lowest_bit, panel_lanes, staged, step
-from nearfield._engine.staging import Pointer
-from nearfield._engine.sweep import Reduction, rows_below, sweep_kernel
+from nearfield._engine.lanes import advance, call, data, panel_lanes, staged, step
+from nearfield._engine.staging import Cell, Pointer, each_set_bit, loop, on_stack, when
+from nearfield._engine.sweep import Reduction, rows_within
 from nearfield._engine.symbolic import INT64, Value, constant, greater, lane_bits, lane_numbers, lesser, where
-from nearfield._runtime.compiler import Kernel, Native, array_type, helper
+from nearfield._runtime.compiler import Native, array_type, helper
+
+MOST_KEPT = 256
+"""Each row that enters a list moves all of it, so beyond this length selecting from a block is faster."""
+_MOST_KEPT_AS_KEYS = 16  # a longer list has a near-tie too often
+_MOST_IN_REGISTERS = 2
 
 
-def _rows(state: Pointer, count: int) -> list[Value]:
-    return [(state + at * state.panel_lanes).load(state.panel_lanes) for at in range(count)]
+class _Lists:
+    """The state at `start`. A constant `k` unrolls the loops over the ranks."""
 
+    def __init__(self, start: Pointer, k: Value | int) -> None:
+        self.start, self.k, self.lanes = start, k, start.panel_lanes
 
-@staged
-def _save(state: Pointer, rows: list[Value]) -> None:
-    for at, row in enumerate(rows):
-        (state + at * state.panel_lanes).store(row)
+    def __getitem__(self, row: Value | int) -> Value:
+        return (self.start + row * self.lanes).load(self.lanes)
 
+    def __setitem__(self, row: Value | int, value: Value) -> None:
+        (self.start + row * self.lanes).store(value)
 
-@staged
-def _admit(state: list[Value], row: Pointer, index: Value) -> list[Value]:
-    """The state after one more row: k values in order, the last value they beat, and their k indices' bits."""
-    k = len(state) // 2
-    kept, beaten, places = state[:k], state[k], state[k + 1 :]
-    value = row.load(row.panel_lanes)
-    place = index.to(value.bits.element).spread(value.count).as_float
-    below = [value < each for each in kept]
-    new_kept, new_places = [lesser(value, kept[0])], [where(below[0], place, places[0])]
-    for rank in range(1, k):
-        new_kept.append(lesser(greater(kept[rank - 1], value), kept[rank]))
-        new_places.append(where(below[rank - 1], places[rank - 1], where(below[rank], place, places[rank])))
-    lowered = below[0] if k == 1 else new_kept[-1] < kept[-1]
-    return [*new_kept, where(lowered, kept[-1], beaten), *new_places]
+    def each(self, first: int, stop: Value | int, visit: Callable[[Any], None]) -> None:
+        if isinstance(stop, int):
+            for row in range(first, stop):
+                visit(row)
+        else:
+            with loop(first, stop) as at:
+                visit(at)
 
+    def copy_to(self, other: "_Lists") -> None:
+        self.each(0, 2 * self.k + 1, lambda row: other.__setitem__(row, self[row]))
 
-def _reduction(k: int, dtype: np.dtype[Any]) -> Reduction:
-    @staged
-    def empty(state: Pointer, lanes: Value) -> list[Value]:
-        nothing = constant(math.inf, state.element, state.panel_lanes)
-        admits_none = where(lane_numbers(state.panel_lanes) < lanes, nothing, -math.inf)
-        return [admits_none] * k + [nothing] + [constant(0, state.element, state.panel_lanes)] * k
+    def empty(self, valid: Value) -> None:
+        nothing = constant(math.inf, self.start.element, self.lanes)
+        admits_none = where(lane_numbers(self.lanes) < valid, nothing, -math.inf)
+        self.each(0, self.k, lambda rank: self.__setitem__(rank, admits_none))
+        self[self.k] = nothing
+        self.each(0, self.k, lambda rank: self.__setitem__(self.k + 1 + rank, constant(0, nothing.element, self.lanes)))
 
-    @staged
-    def restore(state: Pointer) -> list[Value]:
-        return _rows(state, 2 * k + 1)
+    def admit(self, value: Value, index: Value, in_order: bool) -> None:
+        """Insert one row's values. If rows come `in_order` of index, a tie needs no look at the index."""
+        place, places, last = index.to(value.bits.element).spread(self.lanes), self.k + 1, self[self.k - 1]
 
-    @staged
-    def unsure_lanes(state: Pointer, roots: Pointer, ulps: Value) -> Value:
+        def precedes(rank: Any) -> Any:
+            if in_order:
+                return value < self[rank]
+            return (value < self[rank]) | ((value == self[rank]) & (place < self[places + rank].bits))
+
+        # What the next rank takes if it gives way: the row that this one lost, or else the new row.
+        before, pushed = Cell(self[0]), Cell(place.as_float)
+
+        def settle(rank: Any) -> None:
+            gives_way, kept, kept_place = precedes(rank), self[rank], self[places + rank]
+            is_first = isinstance(rank, int) and rank == 0
+            self[rank] = lesser(value if is_first else greater(before.value, value), kept)
+            self[places + rank] = where(gives_way, pushed.value, kept_place)
+            before.value, pushed.value = kept, where(gives_way, kept_place, place.as_float)
+
+        settle(0)
+        self.each(1, self.k, settle)
+        self[self.k] = where(self[self.k - 1] < last, last, self[self.k])
+
+    def unsure_lanes(self, roots: "_Lists", ulps: Value) -> Value:
         """Where a root needs a rescue, or may have made a tie of keys that differ."""
-        keys, distances = _rows(state, k + 1), _rows(roots, k + 1)
-        margin = 1 + ulps * float(keys[0].limits.eps)
-        doubts = [
-            (distances[at] != distances[at])
-            | ((keys[at] < keys[at + 1]) & (distances[at + 1] <= distances[at] * margin))
-            for at in range(k)
-        ]
-        return lane_bits(functools.reduce(operator.or_, doubts))
+        unsure, margin = Cell(0), 1 + ulps * float(self[0].limits.eps)
+
+        def check(rank: Any) -> None:
+            merged = (self[rank] < self[rank + 1]) & (roots[rank + 1] <= roots[rank] * margin)
+            unsure.value = unsure.value | lane_bits((roots[rank] != roots[rank]) | merged)
+
+        self.each(0, self.k, check)
+        return unsure.value
+
+
+@functools.cache
+def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any]:
+    def lists(start: Pointer, k: Value) -> _Lists:
+        return _Lists(start, fixed or k)
+
+    empty = staged(lambda state, k, lanes: lists(state, k).empty(lanes))
+    unsure_lanes = staged(lambda state, k, roots, ulps: lists(state, k).unsure_lanes(lists(roots, k), ulps))
+
+    def emit_fold(
+        state: Pointer, k: Value, lanes: Value, tile: Pointer, first: Value, count: Value, origins: Pointer
+    ) -> None:
+        stored = own = lists(state, k)
+        if fixed:  # a copy that nothing else can touch, which LLVM turns into registers
+            own = lists(on_stack(state.element, (2 * fixed + 1) * stored.lanes), k)
+            stored.copy_to(own)
+
+        def admit(at: Value) -> None:
+            own.admit(
+                (tile + at * own.lanes).load(own.lanes), first + at if in_order else origins[first + at], in_order
+            )
+
+        is_early = first < (lanes * k * 4 if in_order else 0)  # so early that most rows change some lane
+        with when(is_early), loop(0, count) as at:
+            admit(at)
+        with when(~is_early), each_set_bit(rows_within(tile, count, own[own.k - 1], strictly=in_order)) as at:
+            admit(at)
+        if fixed:
+            own.copy_to(stored)
+
+    fold_tile = staged(emit_fold, types.none)
 
     @staged
     def write(
-        values: Pointer, state: Pointer, lanes: Value, index: Pointer, distance: Pointer, rank_step: Value
+        values: Pointer, state: Pointer, k: Value, lanes: Value, index: Pointer, distance: Pointer, steps: Any
     ) -> None:
-        for rank, (value, place) in enumerate(zip(_rows(values, k), _rows(state, 2 * k + 1)[k + 1 :], strict=True)):
-            (index + rank * rank_step).store(place.bits.to(INT64), lanes)
-            (distance + rank * rank_step).store(value, lanes)
+        kept, found = lists(values, k), lists(state, k)
+
+        def by_rank(rank: Any) -> None:
+            (index + rank * steps[0]).store(found[found.k + 1 + rank].bits.to(INT64), lanes)
+            (distance + rank * steps[0]).store(kept[rank], lanes)
+
+        with when(steps[1] == 1):
+            kept.each(0, kept.k, by_rank)
+        with when(steps[1] != 1), loop(0, lanes) as lane, loop(0, k) as rank:
+            target = lane * steps[1] + rank * steps[0]
+            (index + target).store(state[(k + 1 + rank) * kept.lanes + lane].bits)
+            (distance + target).store(values[rank * kept.lanes + lane])
 
     @helper
     def start(job: Native, state: Native, record: int, lanes: int) -> None:
-        _save(state, empty(state, lanes))
+        empty(state, len(job[0]), lanes)
 
     @helper
     def fold(job: Native, state: Native, record: int, lanes: int, tile: Native, first: int, count: int) -> None:
-        rows, size = restore(state), panel_lanes(tile)
-        if first < lanes * k * 4:  # so early that most rows change some lane
-            for at in range(count):
-                rows = _admit(rows, advance(tile, at * size), first + at)
-        else:
-            pending = rows_below(tile, count, rows[k - 1])
-            while pending:
-                at = lowest_bit(pending)
-                rows = _admit(rows, advance(tile, at * size), first + at)
-                pending &= pending - 1
-        _save(state, rows)
+        fold_tile(state, len(job[0]), lanes, tile, first, count, data(job[-1]))
 
     @helper
     def finish(
         job: Native, state: Native, record: int, lanes: int, root: int, width: int, parameters: Native, spare: Native
     ) -> bool:
-        index, distance = job
+        index, distance, k = job[0], job[1], len(job[0])
         if root:
             ulps = call(root, state, (k + 1) * panel_lanes(state), width, parameters, spare)
-            if unsure_lanes(state, spare, ulps) & ((1 << lanes) - 1):
+            if unsure_lanes(state, k, spare, ulps) & ((1 << lanes) - 1):
                 return False
-        values = spare if root else state
-        write(values, state, lanes, advance(data(index), record), advance(data(distance), record), step(index))
+        steps = step(index), step(index, 1)
+        index_at, distance_at = advance(data(index), record * steps[1]), advance(data(distance), record * steps[1])
+        write(spare if root else state, state, k, lanes, index_at, distance_at, steps)
         return True
 
-    job = types.Tuple([array_type(np.dtype(np.intp), writable=True), array_type(dtype, writable=True)])
-    return Reduction(f"nearest {k}", start, fold, finish, job)
+    return start, fold, finish
 
 
-@functools.cache
-def nearest_kernel(k: int, dtype: np.dtype[Any]) -> Kernel:
-    """The sweep whose job is (index, distance), each k x records. An empty place has distance infinity."""
-    return sweep_kernel(_reduction(k, dtype), dtype)
+@functools.lru_cache(maxsize=256)
+def nearest_reduction(k: int, dtype: np.dtype[Any], in_order: bool = True) -> Reduction:
+    """The job is (index, distance), each k x records with like strides. An empty place is at infinity.
+
+    Unless the others come `in_order`, a third array gives the index of each.
+    """
+    fixed, index = k if k <= _MOST_IN_REGISTERS else None, np.dtype(np.intp)
+    job = [array_type(index, writable=True), array_type(dtype, writable=True), array_type(index, 1)]
+    return Reduction(
+        f"nearest {fixed} {in_order}",
+        dtype,
+        *_helpers(fixed, in_order),
+        types.Tuple(job[:2] if in_order else job),
+        state_rows=2 * k + 1,
+        bound_row=k - 1,
+        on_keys=k <= _MOST_KEPT_AS_KEYS,
+    )

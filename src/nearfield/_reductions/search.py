@@ -1,72 +1,91 @@
-"""Running a k-nearest reduction over whole tables: split either side, merge, and settle the rare rows."""
+"""Finding the k nearest in whole tables: split either side, merge, and settle the rare rows."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
-from nearfield._engine.blocks import row_blocks, splits_records
+from nearfield._engine.blocks import row_blocks
+from nearfield._engine.kdtree import Tree
 from nearfield._engine.measure import Array, Measure, Ready, Rows, Table
-from nearfield._engine.tuning import BLOCK_BYTES, PANEL_BYTES, RESIDENT_BYTES
 from nearfield._reductions.matrix import fill_matrix, resident
-from nearfield._reductions.nearest import nearest_kernel
+from nearfield._reductions.nearest import MOST_KEPT, nearest_reduction
+from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
 from nearfield._runtime import threads
 
 Found = tuple[Array, Array, int]
 """Indices and distances, each k x records, and 1 if some distance may not have been finite."""
 
 _INDEX = np.dtype(np.intp)
-_MOST_OTHERS = 1 << 30  # beside float32 distances, lanes hold 32-bit indices
+
+
+def _empty(k: int, count: int, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """Callers take one or two ranks as separate arrays, and more as the columns of one."""
+    order: Any = "C" if k <= 2 else "F"
+    return np.empty((k, count), _INDEX, order), np.empty((k, count), dtype, order)
 
 
 def search_rows(records: Rows, others: Rows, measure: Measure, k: int) -> Found:
     """`search` in one piece, on rows in working form."""
-    shape = k, records.shape[0]
-    index, distance = job = np.empty(shape, _INDEX), np.empty(shape, measure.dtype)
-    return index, distance, measure.sweep(nearest_kernel(k, measure.dtype), records, others, job, True)
+    index, distance = job = _empty(k, records.shape[0], measure.dtype)
+    return index, distance, _search_block(records, others, measure, job)
 
 
 def search(records: Table, others: Table, measure: Measure, k: int) -> Found:
     """The k nearest others of each record. Where too few are at a finite distance, infinity stands."""
-    count, other_count = records.shape[0], others.shape[0]
-    if measure.is_short(count, other_count):
-        return search_rows(measure.rows(records[:], True), measure.rows(others[:]), measure, k)
-    if isinstance(measure, Ready):
-        return _search_part(records, others, measure, k, slice(0, other_count))
+    count = records.shape[0]
+    if measure.is_short(count, others.shape[0]):
+        return search_rows(measure.rows(records[:], k <= MOST_KEPT), measure.rows(others[:]), measure, k)
+    tree = tree_of(others, count, measure) if k <= MOST_KEPT else None
+    return _search_all(records, others, measure, k) if tree is None else _search_tree(records, others, tree, measure, k)
 
-    fused = measure.fuses(count, other_count)
-    row_bytes = measure.temporary_bytes(others)
-    search_part = functools.partial(_search_part, records, others, measure, k)
-    if splits_records(count, other_count):
-        size = min(RESIDENT_BYTES // row_bytes + 1 if row_bytes else _MOST_OTHERS, _MOST_OTHERS)
-        size = size if fused else min(size, RESIDENT_BYTES // PANEL_BYTES)
-        parts = (slice(start, start + size) for start in range(0, other_count, size))
+
+def _search_block(records: Rows, others: Rows, measure: Measure, job: tuple[Array, Array]) -> int:
+    k = len(job[0])
+    if k <= MOST_KEPT:
+        return measure.sweep(nearest_reduction(k, measure.dtype), records, others, job)
+    distances, flag = measure.block(records, others)
+    _select(np.where(np.isnan(distances), np.inf, distances) if flag else distances, *job)
+    return flag
+
+
+def _select(distances: Array, index: Array, distance: Array) -> None:
+    """The k least of each row: all below the k-th, and as many equal to it as fit, from the left."""
+    k = min(len(index), distances.shape[1])
+    last = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
+    chosen = distances <= last
+    for row in np.flatnonzero(np.count_nonzero(chosen, axis=1) > k):
+        surplus = np.count_nonzero(chosen[row]) - k
+        chosen[row, np.flatnonzero(distances[row] == last[row])[-surplus:]] = False
+    columns = np.flatnonzero(chosen).reshape(-1, k) % distances.shape[1]
+    values = np.take_along_axis(distances, columns, axis=1)
+    order = values.argsort(axis=1, kind="stable")
+    index[:k], distance[:k] = (np.take_along_axis(each, order, axis=1).T for each in (columns, values))
+    index[k:], distance[k:] = 0, np.inf
+
+
+def _search_all(records: Table, others: Table, measure: Measure, k: int) -> Found:
+    fused = k <= MOST_KEPT
+    parts, shares_parts = other_parts(records, others, measure, fused)
+
+    def search_part(part: slice) -> Found:
+        index, distance = _empty(k, records.shape[0], measure.dtype)
+        kept = measure.rows(others[part]) if shares_parts else resident(others[part], measure)
+
+        def search_block(block: slice) -> int:
+            rows = measure.rows(records[block], fused)
+            return _search_block(rows, kept, measure, (index[:, block], distance[:, block]))
+
+        blocks = [slice(None)] if shares_parts else record_blocks(records, kept.shape[0], measure, fused)
+        flags = threads.run(search_block, blocks, measure.parallel)
+        if part.start:
+            index += part.start
+        return index, distance, int(any(flags))
+
+    if not shares_parts:
         return functools.reduce(_merge, map(search_part, parts))
-    row_bytes += 0 if fused else count * measure.dtype.itemsize
-    blocks = row_blocks(other_count, max(count, 4) * measure.pair_ns + measure.row_ns, row_bytes)
-    return _merge(*threads.run(functools.partial(search_part, parallel=False), blocks))
-
-
-def _search_part(records: Table, others: Table, measure: Measure, k: int, part: slice, parallel: bool = True) -> Found:
-    count, kernel = records.shape[0], nearest_kernel(k, measure.dtype)
-    index, distance = np.empty((k, count), np.intp), np.empty((k, count), measure.dtype)
-    kept = resident(others[part], measure) if parallel else measure.rows(others[part])
-
-    def sweep(block: slice) -> int:
-        return measure.sweep(
-            kernel, measure.rows(records[block], True), kept, (index[:, block], distance[:, block]), True
-        )
-
-    blocks = [slice(None)]
-    if parallel:
-        other_count = kept.shape[0]
-        row_bytes = measure.temporary_bytes(records)
-        if not measure.fuses(count, other_count):
-            row_bytes += min(other_count * measure.dtype.itemsize, BLOCK_BYTES // 16)
-        blocks = row_blocks(count, (other_count + 8) * measure.pair_ns + measure.row_ns, row_bytes)
-    flags = threads.run(sweep, blocks)
-    if part.start:
-        index += part.start
-    return index, distance, int(any(flags))
+    waves = (parts[start : start + threads.WAVE] for start in range(0, len(parts), threads.WAVE))
+    return functools.reduce(_merge, (_merge(*threads.run(search_part, wave, measure.parallel)) for wave in waves))
 
 
 def _merge(*parts: Found) -> Found:
@@ -77,13 +96,59 @@ def _merge(*parts: Found) -> Found:
     return index[order], distance[order], int(any(flags))
 
 
-def settle(records: Table, others: Table, measure: Measure, index: Array, distance: Array) -> int | None:
-    """Rank overflowed distances, which a sweep cannot tell from none. Returns a row with too few defined."""
+def _search_tree(records: Table, others: Table, tree: Tree, measure: Measure, k: int) -> Found:
+    index, distance = _empty(k, records.shape[0], measure.dtype)
+    reduction, flags = nearest_reduction(k, measure.dtype, in_order=False), []
+
+    def search_block(run: slice, near: Tree, block: slice) -> int:
+        found = _empty(k, block.stop - block.start, measure.dtype)
+        flag = measure.sweep_tree(reduction, near.rows[block], tree, (*found, tree.order))
+        places = near.order[block] + run.start
+        index.T[places], distance.T[places] = found[0].T, found[1].T
+        return flag
+
+    for run, near in sorted_runs(records, others, tree, measure):
+        if near is None:
+            index[:, run], distance[:, run], flag = _search_all(records[run], others, measure, k)
+            flags.append(flag)
+        else:
+            flags += threads.run(functools.partial(search_block, run, near), tree_blocks(len(near.rows), tree, measure))
+    return index, distance, int(any(flags))
+
+
+def profile_of(row: int, records: Table, others: Table, measure: Measure) -> Array:
+    """One record's distance to each of the others."""
+    if isinstance(measure, Ready):
+        return records[row : row + 1][0]
     profile = np.empty((1, others.shape[0]), measure.dtype)
-    for row in np.flatnonzero(np.isinf(distance[-1])).tolist():
-        fill_matrix(records[row : row + 1], others, measure, profile)
-        index[:, row] = profile[0].argsort(kind="stable")[: len(index)]  # NaN sorts last
-        distance[:, row] = profile[0, index[:, row]]
-        if np.isnan(distance[-1, row]):
+    fill_matrix(records[row : row + 1], others, measure, profile)
+    return profile[0]
+
+
+def settle(records: Table, others: Table, measure: Measure, index: Array, distance: Array, needed: int) -> int | None:
+    """Rank overflowed distances, which a sweep cannot tell from none; an undefined one comes last, as NaN.
+
+    Stops at, and returns, the first row that has fewer than `needed` defined distances.
+    """
+    for row in np.flatnonzero(distance[-1] == np.inf).tolist():
+        profile = profile_of(row, records, others, measure)
+        index[:, row] = profile.argsort(kind="stable")[: len(index)]
+        distance[:, row] = profile[index[:, row]]
+        if np.isnan(distance[needed - 1, row]):
             return int(row)
     return None
+
+
+def without_self(index: Array, distance: Array) -> tuple[Array, Array]:
+    """Drop each record's own row from its list, or the last place if duplicates crowded it out."""
+    k, count = len(index) - 1, index.shape[1]
+    results = np.empty((count, k), _INDEX), np.empty((count, k), distance.dtype)
+
+    def drop(block: slice) -> None:
+        kept = index.T[block] != np.arange(block.start, block.stop)[:, None]
+        kept[:, -1] &= ~kept.all(axis=1)
+        for result, found in zip(results, (index, distance), strict=True):
+            result[block] = found.T[block][kept].reshape(-1, k)
+
+    threads.run(drop, row_blocks(count, 4 * k, 16 * k))
+    return results[0].T, results[1].T

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from nearfield._runtime.cache import KernelCache
 
@@ -23,6 +23,8 @@ _Function = TypeVar("_Function", bound=Kernel)
 # Kernels never allocate, so they go without Numba's reference counting (_nrt), which would cost a
 # malloc per array argument and an atomic operation per view.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_FOR_USERS = {"error_model": "numpy", "fastmath": False, "forceinline": True}
 
 _compiled: dict[str, Any] = {}
 
@@ -40,32 +42,51 @@ def helper(function: _Function) -> _Function:
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def kernel(function: Kernel, arguments: tuple[Any, ...], variant: object = "", cache: bool = True) -> Kernel:
+def kernel(function: Kernel, arguments: tuple[Any, ...], variant: object = "") -> Kernel:
     """Compile `function` for Python to call. It releases the GIL.
 
     The result skips Numba's dispatch, so the caller must pass the dtypes and layouts in `arguments`.
     The repr of `variant` must tell apart everything that `function` closes over.
     """
-    return cast(Kernel, _compile(function, arguments, variant, cache, nogil=True).entry_point)
+    return cast(Kernel, _compile(function, arguments, variant, nogil=True).entry_point)
 
 
 def routine(function: Kernel, arguments: tuple[Any, ...], variant: object = "") -> int:
     """Compile `function` for kernels to call, and return its address."""
-    compiled = _compile(function, arguments, variant, True, no_cpython_wrapper=True)
+    compiled = _compile(function, arguments, variant, no_cpython_wrapper=True)
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
-def _compile(function: Kernel, arguments: tuple[Any, ...], variant: object, cache: bool, **options: bool) -> Any:
-    identity = repr((function.__module__, function.__qualname__, arguments, variant))
-    name = f"{function.__name__.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+def user_kernel(function: Kernel) -> Kernel:
+    """Compile a loop around a user's function, which may allocate and raise. It is not cached on disk."""
+    return cast(Kernel, numba.njit(nogil=True)(function))
+
+
+def implements(function: Kernel, inline: str = "never") -> Callable[[_Function], _Function]:
+    """Numba's `overload`, for what users' compiled code calls. Their `fastmath` must not reach into it."""
+    return overload(function, jit_options=_FOR_USERS, inline=inline, strict=False)
+
+
+def for_users(function: _Function, variant: object = "") -> _Function:
+    """Let such implementations call `function`. Cached code links by name, so each variant gets its own."""
+    function.__qualname__ = _name_of(function, variant)
+    return cast(_Function, register_jitable(**_FOR_USERS)(function))
+
+
+def _name_of(function: Kernel, variant: object) -> str:
+    identity = repr((function.__module__, function.__qualname__, variant))
+    return f"{function.__name__.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def _compile(function: Kernel, arguments: tuple[Any, ...], variant: object, **options: bool) -> Any:
+    name = _name_of(function, (arguments, variant))
     with global_compiler_lock:
         if name not in _compiled:
             named = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
             named.__qualname__ = name
             dispatcher = CPUDispatcher(named, targetoptions={"nopython": True, **_OPTIONS, **options})
-            if cache:
-                with contextlib.suppress(RuntimeError):  # raised when no cache directory is writable
-                    dispatcher._cache = KernelCache(named)
+            with contextlib.suppress(RuntimeError):  # raised when no cache directory is writable
+                dispatcher._cache = KernelCache(named)
             dispatcher.compile(arguments)
             _compiled[name] = dispatcher
         return _compiled[name].overloads[arguments]

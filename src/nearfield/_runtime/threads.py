@@ -14,6 +14,9 @@ from typing import Any, TypeVar
 
 from nearfield._runtime.options import thread_count
 
+WAVE = 64
+"""How many blocks to run at once where each leaves a large result to be merged."""
+
 _Block = TypeVar("_Block")
 _Result = TypeVar("_Result")
 

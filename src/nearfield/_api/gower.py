@@ -1,0 +1,81 @@
+"""Gower's metric as a fitted object."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from nearfield._engine.measure import Array, Measure, Table
+from nearfield._inputs.checks import require_finite
+from nearfield._inputs.frames import labels_of
+from nearfield._inputs.labels import Levels, Mixed, as_mixed
+from nearfield._inputs.tables import read
+from nearfield._metrics.base import Metric, Setting
+from nearfield._metrics.incomplete import column_ranges, gower_measure
+from nearfield._metrics.storage import Stored
+
+
+class Gower(Stored, Metric):
+    """Gower's distance for numbers, categories and missing cells together. Make one with `Gower.fit`.
+
+    It is the mean, over the columns present in both records, of ``|x - y| / range`` for a number and of
+    ``x != y`` for a category. It takes column weights `w`. A number outside the training range can take a
+    column past 1, and a level that was not in training differs from every other level.
+
+    Examples
+    --------
+    >>> import nearfield as nf, pandas as pd
+    >>> drivers = pd.DataFrame({"age": [20, 30, 60], "region": ["north", None, "south"]})
+    >>> nf.pdist(drivers, nf.Gower.fit(drivers))
+    array([0.25, 1.  , 0.75])
+    """
+
+    __module__ = "nearfield"
+    name = "gower"
+    parameters = ("w",)
+
+    def __init__(self, ranges: Array, levels: list[Levels | None], column_names: tuple[Hashable, ...] | None) -> None:
+        super().__init__()
+        self._ranges, self._levels, self.column_names = ranges, levels, column_names
+
+    @classmethod
+    def fit(cls, X: Any, *, categorical: Sequence[Hashable] = ()) -> Self:
+        """Learn each column's range or levels from training records.
+
+        Parameters
+        ----------
+        X : data frame or array_like of shape (records, columns)
+            Numbers, dates and durations get a range. Text, booleans and categoricals are categories, and so
+            is a number column that has only one value.
+        categorical : sequence of column names or positions
+            Further columns to treat as categories, such as integer codes.
+        """
+        given, names = read(X, "X"), labels_of(X)
+        if not getattr(given, "shape", (0,))[0]:
+            raise ValueError("X must be a table with at least one record")
+        known = {name: at for at, name in enumerate(names or ())}
+        positions = [
+            known.get(column, column) for column in ([categorical] if isinstance(categorical, str) else categorical)
+        ]
+        if stray := [at for at in positions if at not in range(given.shape[1])]:
+            raise ValueError(f"categorical must list columns of X; {stray[0]!r} is not one")
+        (table,) = as_mixed([given], ["X"])
+        require_finite(table, "X", missing_allowed=True)
+        levels: list[Levels | None] = table.levels if isinstance(table, Mixed) else [None] * table.shape[1]
+        is_category = [known is not None or at in positions for at, known in enumerate(levels)]
+        return cls(column_ranges([table], is_category), levels, names)
+
+    @property
+    def ranges(self) -> Array:
+        """Each column's range; 0 where cells are compared for equality."""
+        return np.array(self._ranges)
+
+    def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
+        return as_mixed(tables, names, self._levels)
+
+    def _bind(self, setting: Setting, w: Any = None, **none: Any) -> Measure:
+        setting.require_fitted_order(self, len(self._ranges))
+        return gower_measure(self._ranges, setting, w)
+
+    def __repr__(self) -> str:
+        return f"Gower(<{len(self._ranges)} columns>)"

@@ -1,0 +1,109 @@
+"""How well each record sits in its cluster."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfield._api.ranking import is_precomputed, ready_distances, require_square, require_usable, undefined
+from nearfield._engine.measure import Array, Ready
+from nearfield._inputs.checks import sample_weights
+from nearfield._inputs.labels import cluster_codes
+from nearfield._inputs.tables import take_rows
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import bind
+from nearfield._reductions.search import profile_of
+from nearfield._reductions.silhouette import Clusters, silhouettes
+
+
+def _scores(
+    X: Any, labels: Any, metric: Any, sample_weight: Any, noise: Any, params: dict[str, Any]
+) -> tuple[Array, Array, Any]:
+    """The scores in float64, NaN where a record is left out; the weights; and the working dtype."""
+    if is_precomputed(metric):
+        records, others, measure = ready_distances(X, params)
+        require_square(records, "If it holds similarities, convert them, such as by 1 - X.")
+    else:
+        records, others, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
+        require_usable(records, others, measure)
+    count = records.shape[0]
+    codes, weights = cluster_codes(labels, count, noise), sample_weights(sample_weight, count)
+    weights = np.where(codes >= 0, weights / weights.max(initial=0), 0)
+    kept = np.flatnonzero(weights)
+    is_used = np.bincount(codes[kept]) > 0
+    if is_used.sum() < 2:
+        raise ValueError(
+            f"labels must name at least 2 clusters, apart from noise and zero weights; got {is_used.sum()}"
+        )
+    codes[kept] = (is_used.cumsum() - 1)[codes[kept]]
+
+    scores = np.full(count, np.nan)
+    if isinstance(measure, Ready):
+        everyone, flagged = silhouettes(records, measure, Clusters(np.where(weights > 0, codes, 0), weights))
+        scores[kept] = everyone[kept]
+        if flagged:
+            require_usable(records, others, measure)
+    else:
+        kept = kept[codes[kept].astype(np.min_scalar_type(len(is_used))).argsort(kind="stable")]
+        scores[kept], _ = silhouettes(take_rows(records, kept), measure, Clusters(codes[kept], weights[kept]))
+    if np.isnan(scores[kept]).any():
+        row = int(kept[np.isnan(scores[kept])].min())
+        is_undefined = np.isnan(profile_of(row, records, others, measure)[kept])
+        if not is_undefined.any():
+            raise ValueError(f"the distances of row {row} of X are too large for {measure.dtype}; rescale the columns")
+        raise undefined(row, f"row {kept[is_undefined].min()}", measure)
+    return scores, weights, measure.dtype
+
+
+def silhouette_samples(X: Any, labels: Any, metric: Any = "euclidean", *, noise: Any = -1, **params: Any) -> Array:
+    """Each record's silhouette, ``(b - a) / max(a, b)``, without a matrix of distances.
+
+    `a` is its mean distance to the rest of its cluster, and `b` that to the nearest other cluster. A record
+    alone in its cluster scores 0.
+
+    Parameters
+    ----------
+    X : array_like, data frame or sparse array of shape (n, columns)
+        Records, one per row. With ``metric="precomputed"``, a square matrix with zeros on its diagonal.
+    labels : array_like of shape (n,)
+        Each record's cluster, as numbers or strings. There must be at least two clusters.
+    metric : str, metric object or callable
+        See :doc:`/metrics`.
+    noise : label or None
+        Records with this label are left out. With None, every label is a cluster.
+    **params
+        The metric's parameters. `V` and `VI` are never estimated here.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        From -1 to 1, and NaN for noise.
+
+    Examples
+    --------
+    >>> import nearfield as nf
+    >>> nf.silhouette_samples([[0], [1], [5], [90]], [0, 0, 1, -1])
+    array([0.8 , 0.75, 0.  ,  nan])
+    """
+    scores, _, dtype = _scores(X, labels, metric, None, noise, params)
+    return scores.astype(dtype, copy=False)
+
+
+def silhouette_score(
+    X: Any, labels: Any, metric: Any = "euclidean", *, sample_weight: Any = None, noise: Any = -1, **params: Any
+) -> float:
+    """The mean silhouette of the records that are not noise. See `silhouette_samples` for the other arguments.
+
+    Parameters
+    ----------
+    sample_weight : array_like of shape (n,), optional
+        Non-negative and relative. All three means are weighted: `a`, `b` and the score. A record with a
+        weight of 0 is left out.
+
+    Examples
+    --------
+    >>> import nearfield as nf
+    >>> round(nf.silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 4)
+    0.8997
+    """
+    scores, weights, _ = _scores(X, labels, metric, sample_weight, noise, params)
+    return float(np.average(scores[weights > 0], weights=weights[weights > 0]))

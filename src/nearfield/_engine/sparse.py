@@ -1,0 +1,214 @@
+"""A formula on sparse rows, in time that follows the stored cells.
+
+Where term(0, 0) = 0, the total of a pair is
+
+    sum term(x, 0) + sum term(y, 0) + sum over the columns in both of (term(x, y) - term(x, 0) - term(y, 0)).
+
+That can cancel, so a pair whose total is small beside the first two sums is redone over the union of its
+columns, as a dense pair would be. All arithmetic is in float64.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from nearfield._engine.elementary import is_finite
+from nearfield._engine.folding import Evaluation
+from nearfield._engine.formula import Formula
+from nearfield._engine.lanes import advance, data, staged, step
+from nearfield._engine.preparation import Preparation
+from nearfield._engine.staging import Cell, Pointer, along_row, each_set_bit, fold_row, loop, loop_while, when
+from nearfield._engine.symbolic import FLOATS, INT64, Value, any_lane, constant, integer, lane_bits, lesser, where
+from nearfield._engine.tuning import CHUNK_COLUMNS
+from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+
+REAL, INDEX = np.dtype(np.float64), np.dtype(np.intp)
+_REALS, _INDICES = array_type(REAL, 1), array_type(INDEX, 1)
+_ROWS = types.Tuple([_REALS, _INDICES, _INDICES, _INDICES, array_type(REAL)])
+"""values, where each row's values start, columns, where each row's columns start, and the summaries."""
+SUM, STORED, EXTRA = range(3)
+"""The summaries: each row's sum of term(x, 0), its number of cells, and its extra if the formula has one."""
+
+
+def _term(formula: Formula, parameters: Pointer, x: Value, y: Value) -> Value:
+    return Evaluation(formula, parameters, integer(0)).terms(formula.term, x, y, {})[0].real.rounded
+
+
+def _alone(formula: Formula, parameters: Pointer, x: Value) -> Value:
+    return _term(formula, parameters, x, constant(0, x.element, x.count))
+
+
+@functools.cache
+def summary_kernel(formula: Formula, preparation: Preparation | None) -> Kernel:
+    """`kernel(parameters, cells, bounds, values, summaries)`: prepare each row into `values`, and summarise it."""
+    extras = formula.extras
+
+    @staged
+    def summarise(parameters: Pointer, row: Pointer, count: Value, out: Pointer) -> Value:
+        if preparation:
+            preparation.emit(row, count, parameters, out)
+        lanes, cells = row.register_lanes, out if preparation else row
+        zero, total = constant(0, FLOATS[64], lanes), Cell(constant(0, FLOATS[64]))
+        with loop(0, count, CHUNK_COLUMNS * lanes) as first:
+
+            def alone(at: Value, valid: Value | None) -> Value:
+                return _alone(formula, parameters, (cells + (first + at)).load(lanes, valid))
+
+            total.value = total.value + fold_row(
+                lesser(count - first, CHUNK_COLUMNS * lanes), zero, Value.__add__, alone
+            )
+        return where(count == 0, np.nan, total.value) if preparation and preparation.needs_a_cell else total.value
+
+    def summarise_rows(parameters: Native, cells: Native, bounds: Native, values: Native, summaries: Native) -> None:
+        for i in range(len(bounds) - 1):
+            count, out = bounds[i + 1] - bounds[i], advance(data(values), bounds[i] + extras * i)
+            summaries[SUM, i] = summarise(data(parameters), advance(data(cells), bounds[i]), count, out)
+            summaries[STORED, i], summaries[EXTRA, i] = count, out[count] if extras else 0
+
+    arguments = _REALS, _REALS, _INDICES, _REALS, array_type(REAL, writable=True)
+    return kernel(summarise_rows, arguments, (formula, preparation))
+
+
+@helper
+def _row(rows: Native, i: int) -> Native:
+    values, starts, columns, column_starts, summaries = rows
+    return advance(data(values), starts[i]), advance(data(columns), column_starts[i]), np.intp(summaries[STORED, i])
+
+
+@functools.cache
+def _exact(formula: Formula) -> Callable[..., Native]:
+    def emit(parameters: Pointer, x: Any, y: Any, x_union: Pointer, y_union: Pointer) -> Value:
+        width, places = Cell(0), (Cell(0), Cell(0))
+        with loop_while(lambda: (places[0].value < x[2]) | (places[1].value < y[2])):
+            heads = [
+                row[1].load_or(at.value, at.value < row[2], 1 << 62) for row, at in zip((x, y), places, strict=True)
+            ]
+            column = lesser(*heads)
+            for row, at, head, union in zip((x, y), places, heads, (x_union, y_union), strict=True):
+                (union + width.value).store(row[0].load_or(at.value, head == column, 0))
+                at.value = at.value + (head == column).to(INT64)
+            width.value = width.value + 1
+        if formula.extras:
+            (x_union + width.value).store(x[0][x[2]])
+            (y_union + width.value).store(y[0][y[2]])
+        return Evaluation(formula, parameters, width.value + formula.extras).result(
+            x_union.__getitem__, y_union.__getitem__
+        )
+
+    return staged(emit, types.float64)
+
+
+@functools.cache
+def sparse_pairs_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
+    """`kernel(parameters, records, others, out, unions)`: row i against row i."""
+    exact = _exact(formula)
+
+    def sparse_pairs(parameters: Native, records: Native, others: Native, out: Native, unions: Native) -> None:
+        for i in range(len(out)):
+            out[i] = exact(data(parameters), _row(records, i), _row(others, i), data(unions[0]), data(unions[1]))
+            if np.isnan(records[4][SUM, i] + others[4][SUM, i]):
+                out[i] = np.nan
+
+    arguments = _REALS, _ROWS, _ROWS, array_type(dtype, 1, writable=True), array_type(REAL, writable=True)
+    return kernel(sparse_pairs, arguments, formula)
+
+
+@functools.cache
+def sparse_fill_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
+    """`kernel(parameters, records, keys, others, by_column, out, totals, unions)`; 1 if a result is not finite.
+
+    `keys` are the records' columns as `by_column` numbers them. That holds a column either as a row of a
+    dense table, if its slot is not negative, or as a list of (row, value).
+    """
+    exact = _exact(formula)
+    # The error of a total is below (shared columns + CHUNK_COLUMNS) * eps * (the two sums).
+    allowance = float(np.finfo(REAL).eps) / (1e-12 if dtype == REAL else 1e-6)
+
+    def shared(parameters: Pointer, x: Value, y: Value) -> Any:
+        x = x.spread(y.count)
+        return _term(formula, parameters, x, y) - (_alone(formula, parameters, x) + _alone(formula, parameters, y))
+
+    shared_term = staged(shared)
+
+    @staged
+    def add_column(parameters: Pointer, x: Value, column: Pointer, count: Value, totals: Pointer) -> None:
+        def add(at: Value, valid: Value | None) -> None:
+            term = shared(parameters, x, (column + at).load(column.register_lanes, valid))
+            (totals + at).store((totals + at).load(term.count) + term)
+
+        along_row(count, column.register_lanes, add)
+
+    def emit_finish(
+        parameters: Pointer, own: Any, others: Any, count: Value, totals: Pointer, out: Pointer, redo: Pointer
+    ) -> Any:
+        """Write the results, clear the totals, and list in `redo` the others that need the exact route."""
+        evaluation, lanes = Evaluation(formula, parameters, integer(formula.extras)), totals.register_lanes
+        doubted, not_finite = Cell(0), Cell(0)
+
+        def finish(at: Value, valid: Value | None) -> None:
+            sums, stored, extra = ((summary + at).load(lanes, valid) for summary in others)
+            sums = own[SUM] + sums
+            total = sums + (totals + at).load(lanes)
+            (totals + at).store(constant(0, FLOATS[64], lanes))
+            result = evaluation.root(evaluation.key([total], lambda _: own[EXTRA].spread(lanes), lambda _: extra))
+            (out + at).store(result, valid)
+            share = (lesser(own[STORED], stored) + CHUNK_COLUMNS) * allowance
+            doubt = ((sums > 0) & ~(total > sums * share)) | (sums == np.inf)
+            doubt = doubt | evaluation.doubts(result) if evaluation.trusted else doubt
+            counted = integer(-1) if valid is None else (integer(1) << valid) - 1
+            not_finite.value = not_finite.value | (lane_bits(~is_finite(result.to(out.element))) & counted)
+            with when(any_lane(doubt), likely=False), each_set_bit(lane_bits(doubt) & counted) as lane:
+                (redo + doubted.value).store(at + lane)
+                doubted.value = doubted.value + 1
+
+        along_row(count, lanes, finish)
+        return doubted.value, where(not_finite.value == 0, integer(0), 1)
+
+    finish_row = staged(emit_finish, types.UniTuple(types.intp, 2))
+    prefetch_row = staged(lambda row, count: along_row(count, row.register_lanes, lambda at, _: (row + at).prefetch()))
+
+    def sparse_fill(
+        parameters: Native,
+        records: Native,
+        keys: Native,
+        others: Native,
+        by_column: Native,
+        out: Native,
+        totals: Native,
+        redo: Native,
+        unions: Native,
+    ) -> int:
+        slots, table, bounds, rows, values = by_column
+        given, total, count, summaries = data(parameters), data(totals), out.shape[1], others[4]
+        listed_rows, listed_values = data(rows), data(values)
+        theirs = data(summaries[SUM]), data(summaries[STORED]), data(summaries[EXTRA])
+        not_finite = 0
+        for i in range(len(out)):
+            record = _row(records, i)
+            own_keys = advance(data(keys), records[3][i])
+            for at in range(record[2]):
+                x, key = record[0][at], own_keys[at]
+                if count <= 256 and at + 4 < record[2] and slots[own_keys[at + 4]] >= 0:
+                    prefetch_row(advance(data(table), slots[own_keys[at + 4]] * count), count)
+                if slots[key] >= 0:
+                    add_column(given, x, advance(data(table), slots[key] * count), count, total)
+                else:
+                    for place in range(bounds[key], bounds[key + 1]):
+                        total[listed_rows[place]] += shared_term(given, x, listed_values[place])
+            own, target = (
+                (records[4][SUM, i], records[4][STORED, i], records[4][EXTRA, i]),
+                advance(data(out), i * step(out)),
+            )
+            doubted, flag = finish_row(given, own, theirs, count, total, target, data(redo))
+            not_finite |= flag
+            for j in redo[:doubted]:
+                target[j] = exact(given, record, _row(others, j), data(unions[0]), data(unions[1]))
+        return not_finite
+
+    by_column = types.Tuple([_INDICES, array_type(REAL), _INDICES, array_type(np.dtype(np.int32), 1), _REALS])
+    out, unions = array_type(dtype, writable=True), array_type(REAL, writable=True)
+    arguments = _REALS, _ROWS, _INDICES, _ROWS, by_column, out, _REALS, _INDICES, unions
+    return kernel(sparse_fill, arguments, formula)

@@ -1,0 +1,135 @@
+"""Metrics that skip missing cells: scikit-learn's nan_euclidean, and Gower's (1971) for mixed columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.blocks import row_blocks
+from nearfield._engine.formula import Fold, Formula, Given
+from nearfield._engine.measure import Array, Measure, Table
+from nearfield._engine.symbolic import lesser, where
+from nearfield._inputs.labels import Mixed, as_mixed
+from nearfield._inputs.tables import dense
+from nearfield._metrics.base import Axioms, Estimated, Named, Purpose, Setting
+from nearfield._metrics.exact import exact_measure
+from nearfield._metrics.marking import Marked
+from nearfield._metrics.minkowski import Euclidean
+
+
+def _is_present(x: Any, y: Any) -> Any:
+    return ~np.isnan(x - y)
+
+
+def _marks(given: Given) -> Any:
+    return sum(given.x + given.y, start=0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NanEuclidean(Euclidean):
+    """The sum over the cells present in both rows, scaled up to all columns."""
+
+    marked: bool = False
+    totals = 2
+    cost = 2
+    floor = None
+
+    @property
+    def extras(self) -> int:  # type: ignore[override]
+        return int(self.marked)
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        difference = where(_is_present(x, y), x - y, 0)
+        return difference * difference, _is_present(x, y).to(difference.bits.element)
+
+    def finish(self, total: Any, given: Given) -> Any:
+        return (total[0] * (given.columns / total[1].real)).rounded + _marks(given)
+
+    def size(self, x: Any, y: Any, given: Given) -> Any:
+        return where(_is_present(x, y), abs(x - y), 0)
+
+    def rescaled(self, largest: Any, total: Any, fold: Fold, given: Given) -> Any:
+        return largest * np.sqrt(total * (given.columns / fold(lambda x, y, given: _is_present(x, y))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GowerMean(Formula):
+    """The weighted mean of min(scale |x - y|, cap). For a category the scale is huge and the cap is 1."""
+
+    marked: bool = False
+    totals = 2
+    cost = 4
+    per_column = "scale", "cap", "w"
+
+    @property
+    def extras(self) -> int:  # type: ignore[override]
+        return int(self.marked)
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        size = where(_is_present(x, y), lesser(abs(x - y) * given.scale, given.cap), 0)
+        return size * given.w, where(_is_present(x, y), given.w, 0)
+
+    def finish(self, total: Any, given: Given) -> Any:
+        return total[0] / total[1] + _marks(given)
+
+
+def _skipping_measure(kind: Any, setting: Setting, parameters: Any = ()) -> Measure:
+    # An infinite cell opposite a missing one would go unseen.
+    marking = Marked(missing=False, infinite=True) if setting.purpose is Purpose.RANK else None
+    cause = "it shares no cell that is not missing"
+    measure = exact_measure(kind(marked=bool(marking)), setting, parameters, marking, undefined=cause)
+    measure.skips_missing = True
+    return measure
+
+
+def column_ranges(tables: Sequence[Table], categorical: Sequence[bool]) -> Array:
+    """Each column's greatest finite value less its least; 0 for a category, or a column with one value or none."""
+    columns = tables[0].shape[1]
+    wide = np.result_type(np.float64, *(table.dtype for table in tables))
+    low, high = np.full(columns, np.inf, wide), np.full(columns, -np.inf, wide)
+    for table in tables:
+        for rows in row_blocks(table.shape[0], 0, 8 * columns):
+            block = dense(table[rows]).astype(wide)
+            block[np.isinf(block)] = np.nan
+            low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+    return np.where(np.array(categorical, bool) | ~(high > low), 0, high - low).astype(np.float64)
+
+
+def gower_measure(ranges: Array, setting: Setting, w: Any = None) -> Measure:
+    """A column with no range is compared for equality."""
+    huge = float(np.finfo(setting.dtype).max)
+    scale = np.minimum(np.divide(1, ranges, out=np.full_like(ranges, huge), where=ranges > 1 / huge), huge)
+    weights = np.ones(setting.columns) if w is None else setting.weights(w, relative=True)
+    return _skipping_measure(GowerMean, setting, [*scale, *np.where(ranges > 0, np.inf, 1), *weights])
+
+
+def _named_gower(setting: Setting, w: Any = None) -> Measure:
+    def estimate(tables: list[Table], setting: Setting) -> Measure:
+        categorical = tables[0].categorical if isinstance(tables[0], Mixed) else [False]
+        return gower_measure(column_ranges(tables, categorical), setting, w)
+
+    return Estimated(setting, "the columns' ranges", "metric=Gower.fit(training_records)", estimate)
+
+
+_AXIOMS = Axioms(identity=False, triangle=False)
+METRICS = (
+    Named(
+        "nan_euclidean",
+        lambda setting: _skipping_measure(NanEuclidean, setting),
+        axioms=_AXIOMS,
+        data="incomplete",
+        formula=r"\sqrt{\tfrac{n}{n_\text{present}} \sum_\text{present} (x - y)^2}",
+        good_for="numbers with missing cells",
+    ),
+    Named(
+        "gower",
+        _named_gower,
+        parameters="w",
+        axioms=_AXIOMS,
+        reader=as_mixed,
+        data="incomplete",
+        formula=r"\text{mean}_\text{present} \{\lvert x - y \rvert / \text{range, or } [x \ne y]\}",
+        good_for="numbers, categories and missing cells together",
+    ),
+)

@@ -1,0 +1,96 @@
+"""Great-circle distance on the unit sphere, between rows of (latitude, longitude) in radians.
+
+A prepared row is a unit vector, which only the tree reads, and then latitude, longitude and cos(latitude).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.elementary import arcsin, sin_squared
+from nearfield._engine.formula import Formula, Given
+from nearfield._engine.measure import Array, Measure, Tiled
+from nearfield._engine.preparation import Preparation, preparer
+from nearfield._engine.staging import Pointer
+from nearfield._engine.symbolic import Value, constant, greater, lesser
+from nearfield._metrics.base import Named, Setting
+
+LATITUDE_LIMIT = math.pi / 2 * (1 + 1e-6)  # a pole in float32 lies just beyond pi / 2
+IN_RADIANS = "haversine takes (latitude, longitude) in radians, but a latitude is beyond pi/2. Use np.radians(X)."
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FromChord(Formula):
+    """Less than the angle by more than the rounding of the unit vectors."""
+
+    extras = 3
+    root_ulps = 16
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        return (x - y) ** 2
+
+    def finish(self, total: Any, given: Given) -> Any:
+        return lesser(1, greater(np.sqrt(total) / 2 - 16 * float(total.limits.eps), 0) ** 2)
+
+    def root(self, key: Any, given: Given) -> Any:
+        return 2 * arcsin(np.sqrt(key))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Haversine(_FromChord):
+    """From differences of angles, which unlike the chord keep their digits for points close together."""
+
+    cost = 8
+    floor = _FromChord()
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        return constant(0, x.element, x.count)
+
+    def finish(self, total: Any, given: Given) -> Any:
+        x, y = given.x, given.y
+        across, along = (sin_squared(abs(x[at] - y[at]) / 2) for at in (0, 1))
+        return lesser(1, across.rounded + x[2] * y[2] * along)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnSphere(Preparation):
+    def width(self, columns: int, dtype: np.dtype[Any]) -> int:
+        return 6
+
+    def emit(self, row: Pointer, columns: Value, parameters: Pointer, out: Pointer) -> None:
+        angles: Any = row.load(2).wide
+        sines, cosines = np.sin(angles), np.cos(angles)
+        across = greater(0, cosines.lane(0))
+        cells = across * cosines.lane(1), across * sines.lane(1), sines.lane(0), row[0], row[1], across
+        for at, cell in enumerate(cells):
+            (out + at).store(cell)
+
+
+def _haversine_measure(setting: Setting) -> Measure:
+    if setting.columns != 2:
+        raise ValueError(f"haversine takes 2 columns, latitude and longitude; got {setting.columns}")
+    dtype = setting.dtype
+    on_sphere = preparer(OnSphere(), 2, dtype)
+
+    def prepare(block: Array) -> Array:
+        size = np.abs(block[:, 0].astype(dtype))
+        if ((size > LATITUDE_LIMIT) & (size < np.inf)).any():
+            raise ValueError(IN_RADIANS)
+        return on_sphere(block)
+
+    measure = Tiled(Haversine(), dtype, 6, (), prepare)
+    measure.row_ns += 10
+    return measure
+
+
+METRICS = (
+    Named(
+        "haversine",
+        _haversine_measure,
+        data="angles",
+        formula=r"2 \arcsin \sqrt{\sin^2 \frac{\Delta\phi}2 + \cos\phi_x \cos\phi_y \sin^2 \frac{\Delta\lambda}2}",
+        good_for="places, as latitude and longitude in radians; times 6371 for kilometres",
+    ),
+)

@@ -1,0 +1,190 @@
+"""Recording a user's arithmetic as a tape of NumPy operations.
+
+A tape is plain data: it pickles, it names its compiled code, and it is not affected by later changes to the
+variables that the function read.
+"""
+
+import math
+import numbers
+from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nearfield._engine.symbolic import Value
+
+Step = tuple[Any, ...]
+"""("input", position), ("constant", its hex), or a NumPy function's name and the steps that it takes."""
+Tape = tuple[Step, ...]
+
+_MOST_PATHS = 64
+_KNOWN = {function.__name__: function for function in Value.NUMPY}
+_FROM_MATH = {
+    function: getattr(np, {"pow": "power"}.get(name, name))
+    for name, function in vars(math).items()
+    if {"pow": "power"}.get(name, name) in _KNOWN
+}
+
+
+class _Recorder:
+    def __init__(self) -> None:
+        self.steps: dict[Step, int] = {}
+        self.answers: list[bool] = []
+        self.asked: list[Traced] = []
+
+    def add(self, *step: Any) -> "Traced":
+        return Traced(self, self.steps.setdefault(step, len(self.steps)))
+
+    def apply(self, function: Any, *operands: Any) -> "Traced":
+        if function.__name__ not in _KNOWN:
+            raise TypeError(f"np.{function.__name__} is not supported; these are: {', '.join(sorted(_KNOWN))}")
+        return self.add(function.__name__, *(self.traced(operand).at for operand in operands))
+
+    def traced(self, operand: Any) -> "Traced":
+        if isinstance(operand, Traced):
+            return operand
+        if not isinstance(operand, numbers.Real | np.bool_):
+            raise TypeError(f"it must compute with single numbers, not a {type(operand).__name__}")
+        return self.add("constant", float(operand).hex())
+
+
+def _operator(function: Any, reflected: bool = False) -> Callable[..., Any]:
+    return lambda self, *other: self.recorder.apply(function, *((*other, self) if reflected else (self, *other)))
+
+
+class Traced:
+    def __init__(self, recorder: _Recorder, at: int) -> None:
+        self.recorder, self.at = recorder, at
+
+    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
+    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
+    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
+    __neg__, __pos__, __abs__ = map(_operator, (np.negative, np.positive, np.absolute))
+    __lt__, __le__, __gt__, __ge__ = map(_operator, (np.less, np.less_equal, np.greater, np.greater_equal))
+    __eq__, __ne__ = map(_operator, (np.equal, np.not_equal))
+    __and__, __or__, __xor__, __invert__ = map(
+        _operator, (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
+    )
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> "Traced":
+        return self.recorder.apply(ufunc, *operands)
+
+    def __array_function__(self, function: Any, types: Any, operands: Any, keywords: Any) -> "Traced":
+        return self.recorder.apply(function, *operands, *keywords.values())
+
+    def __bool__(self) -> bool:
+        """`if`, `min` and `max`: `record` runs the function again for each answer."""
+        asked, answers = self.recorder.asked, self.recorder.answers
+        asked.append(self)
+        if len(asked) > _MOST_PATHS:
+            raise TypeError("it loops on its arguments' values")
+        return answers[len(asked) - 1] if len(asked) <= len(answers) else False
+
+    def __float__(self) -> NoReturn:
+        raise TypeError("it converts an argument to a plain number; use NumPy's functions, such as np.sqrt")
+
+
+def _with_numpy_for_math(function: Any) -> Any:
+    """The function with `math.sqrt` and the like, which insist on plain floats, swapped for NumPy's."""
+
+    def swapped(value: Any) -> Any:
+        if value is math:
+            return SimpleNamespace(**{name: swapped(each) for name, each in vars(math).items()})
+        return _FROM_MATH.get(value, value) if type(value) is type(math.sqrt) else value
+
+    function = swapped(getattr(function, "py_func", function))
+    if not isinstance(function, FunctionType):
+        return function
+    names = {name: swapped(value) for name, value in function.__globals__.items()}
+    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def record(function: Callable[..., Any], inputs: int, name: str) -> Tape:
+    """The tape of `function`. Its last step is the result."""
+    recorder, function, paths = _Recorder(), _with_numpy_for_math(function), iter(range(_MOST_PATHS))
+    arguments = [recorder.add("input", at) for at in range(inputs)]
+
+    def explore(answers: list[bool]) -> Traced:
+        recorder.answers, recorder.asked = answers, []
+        result = recorder.traced(function(*arguments))
+        if len(recorder.asked) > len(answers):
+            condition = recorder.asked[len(answers)]
+            return recorder.apply(np.where, condition, explore([*answers, True]), explore([*answers, False]))
+        if next(paths, None) is None:
+            raise TypeError(f"it has more than {_MOST_PATHS} branches")
+        return result
+
+    try:
+        result = explore([])
+    except (TypeError, AttributeError) as error:
+        raise TypeError(
+            f"{name} must be plain arithmetic on {inputs} number{'s' * (inputs > 1)}, but {error}"
+        ) from error
+    return tuple(recorder.steps)[: result.at + 1]
+
+
+def replay(tape: Tape, *inputs: Value) -> Value:
+    """Only the last product may be fused into a sum, so a symmetric term stays exactly symmetric."""
+    values: list[Any] = []
+
+    def symbolic(value: Any) -> Value:
+        return value if isinstance(value, Value) else inputs[0].like(value)
+
+    for name, *operands in tape:
+        if name in ("input", "constant"):
+            values.append(inputs[operands[0]] if name == "input" else float.fromhex(operands[0]))
+        else:
+            first, *rest = (values[at].rounded if isinstance(values[at], Value) else values[at] for at in operands)
+            values.append(_KNOWN[name](symbolic(first), *rest))
+    return symbolic(values[-1]).real
+
+
+def keeps_bad_cells(tape: Tape, inputs: int) -> bool:
+    """Whether the result is sure not to be finite when any input is not."""
+    passing = {
+        "add",
+        "subtract",
+        "multiply",
+        "negative",
+        "positive",
+        "absolute",
+        "fabs",
+        "square",
+        "sqrt",
+        "log",
+        "log1p",
+    }
+    reached: list[set[int]] = []
+    for name, *operands in tape:
+        if name == "input":
+            reached.append({operands[0]})
+        elif name in passing:
+            reached.append(set().union(*(reached[at] for at in operands)))
+        elif name == "divide" or (name == "power" and (constant_of(tape, operands[1]) or 0) > 0):
+            reached.append(reached[operands[0]])
+        else:
+            reached.append(set())
+    return len(reached[-1]) == inputs
+
+
+def constant_of(tape: Tape, at: int) -> float | None:
+    return float.fromhex(tape[at][1]) if tape[at][0] == "constant" else None
+
+
+def cost_of(tape: Tape) -> float:
+    """Relative to a squared difference."""
+    costs = {"input": 0, "constant": 0, "divide": 8, "remainder": 8, "sqrt": 16, "exp": 12, "sin": 12, "cos": 12}
+
+    def cost(name: str, *operands: Any) -> float:
+        if name == "power":
+            exponent = constant_of(tape, operands[1])
+            return 1 if exponent is not None and exponent > 0 and exponent % 1 == 0 else 24
+        return 16 if name.startswith("log") and not name.startswith("logical") else costs.get(name, 0.5)
+
+    return max(1, sum(cost(*step) for step in tape))

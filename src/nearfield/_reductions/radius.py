@@ -1,0 +1,178 @@
+"""Keep every pair within a radius, which is inclusive."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from nearfield._engine.kdtree import Tree
+from nearfield._engine.lanes import data, staged
+from nearfield._engine.measure import Array, Measure, Table
+from nearfield._engine.staging import Cell, Pointer, each_set_bit, when
+from nearfield._engine.sweep import Reduction, always_sure, rows_within
+from nearfield._engine.symbolic import INT64, Value, intrinsic, lane_bits, lane_numbers, where
+from nearfield._reductions.matrix import resident
+from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
+from nearfield._runtime import threads
+from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+
+_INDEX, _PLACE = np.dtype(np.intp), np.dtype(np.int32)
+
+
+@staged
+def set_radius(state: Pointer, lanes: Value, radius: Value) -> None:
+    state.store(where(lane_numbers(state.panel_lanes) < lanes, radius.to(state.element), math.nan))
+
+
+@staged
+def _append(state: Pointer, tile: Pointer, record: Value, first: Value, count: Value, places: Any) -> None:
+    """Append (record, other, distance) while there is room, and count on regardless."""
+    records, others, distances, room, counter = places
+    size, radius, found = tile.panel_lanes, state.load(tile.panel_lanes), Cell(counter[0])
+    with each_set_bit(rows_within(tile, count, radius, strictly=False)) as at:
+        row = tile + at * size
+        hits = lane_bits(row.load(size) <= radius)
+        end = Cell(found.value)
+        found.value = found.value + intrinsic("ctpop", hits).to(INT64)
+        with when(found.value <= room), each_set_bit(hits) as lane:
+            (records + end.value).store(record + lane)
+            (others + end.value).store(first + at)
+            (distances + end.value).store(row[lane])
+            end.value = end.value + 1
+    counter.store(found.value)
+
+
+@helper
+def _start(job: Native, state: Native, record: int, lanes: int) -> None:
+    set_radius(state, lanes, job[0])
+
+
+@helper
+def _fold(job: Native, state: Native, record: int, lanes: int, tile: Native, first: int, count: int) -> None:
+    _, records, others, distances, counter = job
+    _append(
+        state, tile, record, first, count, (data(records), data(others), data(distances), len(records), data(counter))
+    )
+
+
+@functools.cache
+def _reduction(dtype: np.dtype[Any]) -> Reduction:
+    arrays = [array_type(kind, 1, writable=True) for kind in (_PLACE, _PLACE, dtype, _INDEX)]
+    return Reduction("radius", dtype, _start, _fold, always_sure, types.Tuple([types.float64, *arrays]))
+
+
+def largest_within(radius: float, dtype: np.dtype[Any]) -> float:
+    """The greatest number of `dtype` that does not exceed the radius."""
+    with np.errstate(over="ignore"):
+        rounded = dtype.type(radius)
+    return float(rounded if float(rounded) <= radius else np.nextafter(rounded, dtype.type(-np.inf)))
+
+
+class Hits(NamedTuple):
+    """One block's pairs. Records are numbered within the block, and `rows` says which they are."""
+
+    rows: Array
+    records: Array
+    others: Array
+    distances: Array
+
+
+class _Collector:
+    def __init__(self, radius: float, dtype: np.dtype[Any], skips_self: bool) -> None:
+        self.radius, self.dtype, self.skips_self = largest_within(radius, dtype), dtype, skips_self
+        self.per_record, self.flagged = 16.0, False
+
+    def collect(self, rows: Array, index_of: Callable[[Array], Array], sweep: Callable[[Any], int]) -> Hits:
+        """Guess the room from the last block, and sweep again if it was too little."""
+        room = int(len(rows) * self.per_record * 1.5) + 1024
+        while True:
+            arrays, counter = [np.empty(room, kind) for kind in (_PLACE, _PLACE, self.dtype)], np.zeros(1, _INDEX)
+            if sweep((self.radius, *arrays, counter)):
+                self.flagged = True
+            found = int(counter[0])
+            self.per_record = max(self.per_record / 2, found / max(len(rows), 1))
+            if found <= room:
+                break
+            room = found
+        records, others, distances = (array[:found] for array in arrays)
+        others = index_of(others)
+        if self.skips_self:
+            kept = rows[records] != others
+            records, others, distances = records[kept], others[kept], distances[kept]
+        return Hits(rows, records, others, distances)
+
+
+def _hits_of_all(records: Table, others: Table, measure: Measure, collector: _Collector, offset: int = 0) -> list[Hits]:
+    parts, shares_parts = other_parts(records, others, measure)
+    reduction, count = _reduction(measure.dtype), records.shape[0]
+
+    def of_part(part: slice) -> list[Hits]:
+        kept = measure.rows(others[part]) if shares_parts else resident(others[part], measure)
+
+        def of_block(block: slice) -> Hits:
+            sweep = functools.partial(measure.sweep, reduction, measure.rows(records[block], True), kept)
+            return collector.collect(
+                np.arange(block.start, block.stop) + offset, lambda at: at + np.intp(part.start), sweep
+            )
+
+        blocks = [slice(0, count)] if shares_parts else record_blocks(records, kept.shape[0], measure)
+        return threads.run(of_block, blocks, measure.parallel)
+
+    return [hits for part in threads.run(of_part, parts, shares_parts and measure.parallel) for hits in part]
+
+
+def _hits_of_tree(records: Table, others: Table, tree: Tree, measure: Measure, collector: _Collector) -> list[Hits]:
+    def of_block(run: slice, near: Tree, block: slice) -> Hits:
+        sweep = functools.partial(measure.sweep_tree, _reduction(measure.dtype), near.rows[block], tree)
+        return collector.collect(near.order[block] + run.start, tree.order.take, sweep)
+
+    found = []
+    for run, near in sorted_runs(records, others, tree, measure):
+        if near is None:
+            found += _hits_of_all(records[run], others, measure, collector, run.start)
+        else:
+            found += threads.run(functools.partial(of_block, run, near), tree_blocks(len(near.rows), tree, measure))
+    return found
+
+
+def _scatter(ends: Native, records: Native, others: Native, distances: Native, indices: Native, values: Native) -> None:
+    for at in range(len(records)):
+        end = ends[records[at]]
+        indices[end], values[end] = others[at], distances[at]
+        ends[records[at]] = end + 1
+
+
+@functools.cache
+def _scatter_kernel(dtype: np.dtype[Any]) -> Kernel:
+    kinds = _INDEX, _PLACE, _INDEX, dtype, _INDEX, dtype
+    return kernel(_scatter, tuple(array_type(kind, 1, writable=True) for kind in kinds))
+
+
+def within(records: Table, others: Table, measure: Measure, radius: float, skips_self: bool) -> tuple[Any, bool]:
+    """The pairs as a CSR array with sorted indices, and whether some distance may not have been finite."""
+    from scipy.sparse import csr_array
+
+    count, collector = records.shape[0], _Collector(radius, measure.dtype, skips_self)
+    tree = tree_of(others, count, measure)
+    if tree is None:
+        blocks = _hits_of_all(records, others, measure, collector)
+    else:
+        blocks = _hits_of_tree(records, others, tree, measure, collector)
+    totals, offsets = np.zeros(count, _INDEX), []
+    for hits in blocks:
+        offsets.append(totals[hits.rows])
+        totals[hits.rows] += np.bincount(hits.records, minlength=len(hits.rows))
+    starts = np.concatenate([[0], totals.cumsum()])
+    indices, values = np.empty(starts[-1], _INDEX), np.empty(starts[-1], measure.dtype)
+
+    def scatter(at: int) -> None:
+        hits = blocks[at]
+        _scatter_kernel(measure.dtype)(starts[hits.rows] + offsets[at], *hits[1:], indices, values)
+
+    threads.run(scatter, range(len(blocks)))
+    graph = csr_array((values, indices, starts), shape=(count, others.shape[0]))
+    graph.sort_indices()
+    return graph, collector.flagged
