@@ -10,7 +10,14 @@ from scipy.spatial import distance
 
 import nearfield as nf
 
-EXCUSED = {}
+UNDEFINED_IS_NAN = (
+    "Jensen-Shannon distance is undefined for a row of zeros or with a negative cell: SciPy gives inf, we give NaN"
+)
+EXCUSED = {
+    "test_cdist_calling_conventions[jensenshannon]": UNDEFINED_IS_NAN,
+    "test_pdist_calling_conventions[jensenshannon]": UNDEFINED_IS_NAN,
+    "test_gh_17703": "SciPy multiplies counts under dice and gets a negative distance; we read non-zero as true",
+}
 
 
 def _in_place_of(theirs, ours, position):
@@ -30,6 +37,5 @@ distance.pdist = _in_place_of(distance.pdist, nf.pdist, 1)
 def pytest_collection_modifyitems(items):
     for item in items:
         assert item.module.cdist is distance.cdist
-        for name in (item.name, item.originalname):
-            if name in EXCUSED:
-                item.add_marker(pytest.mark.xfail(reason=EXCUSED[name], strict=False))
+        if item.name in EXCUSED:
+            item.add_marker(pytest.mark.xfail(reason=EXCUSED[item.name], strict=True))

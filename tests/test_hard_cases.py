@@ -204,3 +204,71 @@ def test_too_few_defined_pairs():
     for function in (nf.nearest, nf.membership):
         with pytest.raises(ValueError, match=r"row 1 of X .* constant row"):
             function([[1, 2, 3], [0.1, 0.1, 0.1]], [[1, 0, 2]], "correlation")
+
+
+@pytest.mark.parametrize(("dtype", "s"), RANGES)
+def test_range_of_the_other_metrics(dtype, s):
+    x, origin = np.array([3 * s, 4 * s], dtype), np.zeros(2, dtype)
+    for p in (3, 1.7, 300):
+        assert_allclose(
+            every_route(x, origin, "minkowski", p=p), (0.75**p + 1) ** (1 / p) * 4 * s, rtol=tolerance(dtype)
+        )
+    assert_allclose(every_route(x, origin, "seuclidean", V=[4, 4]), 2.5 * s, rtol=tolerance(dtype))
+    assert_allclose(
+        every_route([*x, dtype(np.nan)], [*origin, dtype(1)], "nan_euclidean"), 1.5**0.5 * 5 * s, rtol=tolerance(dtype)
+    )
+    assert_allclose(every_route(x, x[::-1], "canberra"), 2 / 7, rtol=tolerance(dtype))
+    assert_allclose(
+        every_route(x, x[::-1], "jensenshannon"), oracle.cdist([[3, 4]], [[4, 3]], "jensenshannon").item(), rtol=1e-5
+    )
+    if s > 1e-308:
+        assert_allclose(nf.pdist([x, origin], "seuclidean", dtype=dtype), 2, rtol=tolerance(dtype))
+    else:
+        with pytest.raises(ValueError, match="V is beyond the range"):
+            nf.pdist([x, origin], "seuclidean")
+
+
+@each_dtype
+@pytest.mark.parametrize("p", [0.3, 0.5, 1, 1.5, 2, 2.5, 3, 8, 9, 41.5, np.inf])
+def test_minkowski_of_any_power(dtype, p):
+    rng = np.random.default_rng(0)
+    X, Y = ((rng.normal(size=(20, 9)) * 10.0 ** rng.integers(-8, 8, size=(20, 1))).astype(dtype) for _ in range(2))
+    for w in (None, np.arange(9.0)):
+        expected = oracle.cdist(X, Y, "chebyshev", w) if p == np.inf else oracle.cdist(X, Y, "minkowski", w, p=p)
+        assert_allclose(nf.cdist(X, Y, "minkowski", p=p, w=w, dtype=dtype), expected, rtol=tolerance(dtype))
+
+
+def test_no_root_of_a_rounding_error():
+    assert (every_route([1, 5, 7], [0.1, 0.5, 0.7], "jensenshannon") < 1e-15).all()
+    assert nf.paired([1, 0], [0, 1], "jensenshannon", base=2) == pytest.approx(1, rel=1e-15)
+    assert np.isnan(nf.cdist([[0, 0], [2, -1]], [[1, 1]], "jensenshannon")).all()
+
+
+def test_chebyshev_keeps_nan():
+    assert np.isnan(
+        [nf.paired([np.nan, 1], [0, 0], "chebyshev"), nf.cdist([[np.nan, 1]], [[0, 0]], "chebyshev").item()]
+    ).all()
+
+
+def test_dice_of_counts():
+    assert (every_route([3, 0, 1], [2, 1, 0], "dice") == 0.5).all()
+
+
+@pytest.mark.parametrize("metric", ["dice", "sokalsneath", "braycurtis", "canberra", "yule"])
+def test_two_rows_of_zeros(metric):
+    assert not every_route([0, 0], [0, 0], metric).any()
+
+
+def test_haversine_between_close_and_opposite_places():
+    assert_allclose(every_route([0.9, 2], [0.9 + 2**-40, 2], "haversine"), 2**-40, rtol=1e-14)
+    assert_allclose(every_route([0, np.pi - 1e-3], [0, 1e-3 - np.pi], "haversine"), 2e-3, rtol=1e-12)
+    assert_allclose(every_route(np.float32([np.pi / 2, 0]), np.float32([-np.pi / 2, 1]), "haversine"), np.pi, rtol=1e-3)
+
+
+def test_estimates_leave_out_incomplete_rows_and_constant_columns():
+    X = np.random.default_rng(0).normal(size=(9, 2))
+    for metric in ("seuclidean", "mahalanobis"):
+        distances = nf.pdist(np.vstack([[np.nan, 1], X]), metric)
+        assert np.isnan(distances[:9]).all()
+        assert_allclose(distances[9:], nf.pdist(X, metric), rtol=1e-14)
+    assert_allclose(nf.pdist(np.c_[X, np.full(9, 0.1)], "seuclidean"), nf.pdist(X, "seuclidean"), rtol=1e-14)

@@ -44,6 +44,7 @@ def test_two_rows_of_frames_are_matched_by_name():
 
 MISSING = {
     "None": [[1, 1], [None, 0]],
+    "None beside False": [[True, True], [None, False]],
     "masked": np.ma.array([[1, 1], [7, 0]], mask=[[0, 0], [1, 0]]),
     "pandas NA": pd.DataFrame({"a": pd.array([1, None], "Int64"), "b": [True, False]}),
     "pandas boolean": pd.DataFrame({"a": pd.array([True, None], "boolean"), "b": [1, 0]}),
@@ -60,6 +61,10 @@ def test_every_kind_of_missing(table, metric, distance):
     assert nf.paired(table, table, metric).dtype == np.float64
     with pytest.raises(ValueError, match="row 1 of X has a missing value"):
         nf.nearest(table, [[1, 0]], metric)
+
+
+def test_false_is_not_missing():
+    assert nf.cdist(np.array([[False, np.False_, 1]], object), [[1, 1, 1]], "cityblock") == 2
 
 
 def test_strings():

@@ -1,105 +1,26 @@
-"""The jobs that asv and the scoreboard both run. Shapes are records x others x columns."""
+"""The cases that asv and the scoreboard both run: "job metric records x others x columns [options]"."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import distance
 
-import nearfield as nf
 from nearfield._metrics.registry import METRICS
 
-
-@dataclass
-class Race:
-    """One job, done by nearfield and by each peer. `answer` brings a result into a form that can be compared."""
-
-    ours: Callable
-    peers: dict[str, Callable]
-    answer: Callable = np.asarray
-
-
-def records(metric, count, columns, dtype, seed):
-    values = np.random.default_rng(seed).normal(size=(count, columns)).astype(dtype)
-    kind = METRICS[metric].data
-    return values > 0.5 if kind == "boolean" else values.round() if kind == "labels" else values
-
-
-def parameters(metric, columns):
-    if metric == "mahalanobis":
-        return {"VI": np.linalg.inv(np.cov(records(metric, 4 * columns, columns, float, 2).T))}
-    return {}
-
-
-def _scipy_matrix(X, Y, metric, params):
-    if metric == "hamming_count":
-        return distance.cdist(X, Y, "hamming") * X.shape[1]
-    return distance.cdist(X, Y, metric, **params)
-
-
-def _cdist(X, Y, metric, params):
-    dtype = np.result_type(X, np.float32) if X.dtype.kind == "f" else None
-    return Race(
-        lambda: nf.cdist(X, Y, metric, dtype=dtype, **params), {"SciPy": lambda: _scipy_matrix(X, Y, metric, params)}
-    )
-
-
-def _pdist(X, Y, metric, params):
-    return Race(lambda: nf.pdist(X, metric, **params), {"SciPy": lambda: distance.pdist(X, metric, **params)})
-
-
-def _paired(X, Y, metric, params):
-    return Race(lambda: nf.paired(X, Y), {"NumPy": lambda: np.sqrt(np.einsum("ij,ij->i", *[X - Y] * 2))})
-
-
-def _similarity(X, Y, metric, params):
-    return Race(lambda: nf.similarity(X, Y, metric), {"SciPy": lambda: 1 - distance.cdist(X, Y, metric)})
-
-
-def _nearest(X, Y, metric, params):
-    peers = {"SciPy": lambda: _scipy_matrix(X, Y, metric, params).argmin(axis=1)}
-    return Race(lambda: nf.nearest(X, Y, metric, **params).index, peers)
-
-
-def _nearest_two(X, Y, metric, params):
-    peers = {"SciPy": lambda: _scipy_matrix(X, Y, metric, params).argpartition(1, axis=1)[:, 1]}
-    return Race(lambda: nf.nearest_two(X, Y, metric, **params).second_index, peers)
-
-
-def _membership(X, Y, metric, params):
-    def with_scipy():
-        weights = 1 / _scipy_matrix(X, Y, metric, params) ** 2
-        weights /= weights.sum(axis=1, keepdims=True)
-        return weights
-
-    return Race(lambda: nf.membership(X, Y, metric, **params), {"SciPy": with_scipy})
-
-
-FUNCTIONS = {
-    "cdist": _cdist,
-    "pdist": _pdist,
-    "paired": _paired,
-    "similarity": _similarity,
-    "nearest": _nearest,
-    "nearest_two": _nearest_two,
-    "membership": _membership,
-}
+from . import data, races
 
 
 def race(case):
-    """The race for a case written as "function metric shape [dtype]"."""
-    function, metric, shape, *rest = case.split()
+    job, metric, shape, *options = case.split()
     count, other_count, columns = map(int, shape.split("x"))
-    dtype = rest[0] if rest else "float64"
-    X, Y = records(metric, count, columns, dtype, 0), records(metric, other_count, columns, dtype, 1)
-    return FUNCTIONS[function](X, Y, metric, parameters(metric, columns))
+    X, Y = (data.records(metric, rows, columns, seed, options) for seed, rows in enumerate((count, other_count)))
+    if "centres" in options:  # dense means of groups of the records
+        Y = np.array([X[group::other_count].mean(axis=0) for group in range(other_count)])
+    return getattr(races, job)(X, Y, data.parameters(metric, columns, options))
 
 
 def seconds(call, budget=0.3):
-    """The lower quartile of the time per call, after a warm-up and a pause for other libraries' threads to rest."""
-    time.sleep(0.05)
-    call()
+    """The lower quartile of the time per call, after a pause for other libraries' threads to rest."""
+    time.sleep(0.1)
     start = time.perf_counter()
     call()
     once = time.perf_counter() - start
@@ -112,9 +33,9 @@ def seconds(call, budget=0.3):
     return float(np.quantile(samples, 0.25))
 
 
-def _grid(function):
+def _grid(job):
     shapes = [(min(200_000, 400_000_000 // (k * (d + 40))), k, d) for d in (3, 16, 64, 768) for k in (8, 100, 2000)]
-    return [f"{function} euclidean {n}x{k}x{d}" for n, k, d in shapes]
+    return [f"{job} euclidean {n}x{k}x{d}" for n, k, d in shapes]
 
 
 GROUPS = {
@@ -123,14 +44,46 @@ GROUPS = {
     "nearest": _grid("nearest"),
     "nearest_two": _grid("nearest_two"),
     "membership": _grid("membership"),
-    "metrics": [f"cdist {metric} 1000x1000x64" for metric in METRICS],
-    "float32": [f"{function} euclidean 20000x64x32 float32" for function in ("cdist", "nearest_two", "membership")],
-    "other": [
+    "metrics": [f"cdist {metric} 1000x1000x{2 if metric == 'haversine' else 64}" for metric in METRICS],
+    "special": [
+        *(f"cdist minkowski 1000x1000x64 p={p}" for p in (3, 1.5, 2.7)),
         "cdist jaccard 2000x2000x1024",
         "similarity cosine 2000x2000x64",
         "paired euclidean 500000x500000x16",
+    ],
+    "float32 and frames": [
+        f"{job} euclidean 200000x16x32 {form}"
+        for job in ("cdist", "nearest_two", "membership")
+        for form in ("float32", "frame")
+    ],
+    "neighbours": [
+        "kneighbors euclidean 2000x50000x64 float32",
+        "kneighbors cityblock 5000x5000x20",
+        "kneighbors cosine 3000x20000x100 clustered",
+        "kneighbors euclidean 2000x20000x30 k=100",
+        "kneighbors euclidean 1000x20000x30 k=1000",
+        "kneighbors euclidean 200000x200000x2",
+        "kneighbors euclidean 50000x100000x6 clustered",
+        "kneighbors euclidean 1000x500000x3",
+        "kneighbors haversine 50000x50000x2",
+        "radius_neighbors euclidean 100000x100000x3",
+        "radius_neighbors euclidean 5000x20000x32",
+    ],
+    "silhouette": [f"silhouette {metric} 20000x10x32 clustered" for metric in ("euclidean", "cityblock", "cosine")],
+    "sparse": [
+        *(f"nearest {metric} 20000x50x100000 text centres" for metric in ("cosine", "euclidean")),
+        "nearest cityblock 500x50x100000 text centres",
+        *(f"kneighbors {metric} 20000x20000x100000 text" for metric in ("cosine", "euclidean")),
+        "kneighbors cityblock 1000x20000x100000 text",
+    ],
+    "extending": [
+        *(f"elementwise {metric} {shape}" for metric in races.LINES for shape in ("200000x16x8", "2000x1000x64")),
+        "njit_function euclidean 1000x1000x64",
+        "jit_nearest_two euclidean 20000x64x16",
+    ],
+    "one record": [
+        *(f"{job} euclidean 1x8x16" for job in ("cdist", "nearest", "nearest_two", "membership")),
         "cdist euclidean 1x1000000x16",
         "nearest_two euclidean 1x1000000x16",
     ],
-    "one record": [f"{function} euclidean 1x8x16" for function in ("cdist", "nearest", "nearest_two", "membership")],
 }

@@ -145,7 +145,7 @@ def _verdicts(d: Array, twins: Array, rows: list[int], rounding: float) -> Metri
 
     size = np.abs(d)
     noise = rounding * 1e-3 * size[np.isfinite(size)].max(initial=0)
-    detours = np.empty_like(d)
+    detours = np.empty(d.shape)
     fill_matrix(d, d.T, Tiled(_ShortestDetour(), FLOAT64, len(d)), detours)
     triangle = Verdict()
     if ends := _worst(d - detours - rounding * size - noise):

@@ -15,11 +15,14 @@ _LARGEST_MULTIPLIED_POWER = 64
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """sum(c[i] * x**i), by Horner's rule."""
-    total: Value = x * coefficients[-1] + coefficients[-2]
-    for coefficient in reversed(coefficients[:-2]):
-        total = total * x + coefficient
-    return total
+    """sum(c[i] * x**i). The two terms that set the rounding go by Horner's rule, and the rest by Estrin's,
+    whose shorter chains keep the pipelines full."""
+    parts: list[Any] = list(coefficients[2:])
+    power = x
+    while len(parts) > 1:
+        pairs = [(power * high + low) for low, high in zip(parts[::2], parts[1::2], strict=False)]
+        parts, power = pairs + parts[2 * len(pairs) :], (power * power).rounded
+    return (x * parts[0] + coefficients[1]) * x + coefficients[0]
 
 
 def _log2_parts(x: Value, normal: bool = False) -> tuple[Value, Value]:

@@ -65,6 +65,7 @@ def _emit_pack(rows: Pointer, row_step: Value, column_step: Value, count: Value,
             transpose_strip(strip, width, put)
         with when(column_step != 1), loop(0, width) as at:
             column = rows + (first + at * column_step)
+            (column + 4 * size).prefetch()
             (target + at * size).store(column.load(rows.register_lanes, count - first, column[0]))
     return 0
 

@@ -34,7 +34,7 @@ def scratch(columns: int) -> NDArray[Any]:
 
 
 @staged
-def _aligned_as(like: Pointer, memory: Pointer) -> Pointer:
+def aligned_as(like: Pointer, memory: Pointer) -> Pointer:
     address = builder().add(builder().ptrtoint(memory.node, INT64), INT64(PANEL_BYTES - 1))
     return Pointer(builder().inttoptr(builder().and_(address, INT64(-PANEL_BYTES)), like.node.type), like.element)
 
@@ -47,5 +47,5 @@ def _past_tile(tile: Pointer) -> Pointer:
 @helper
 def divide_scratch(memory: Native, like: Native) -> Native:
     """Pointers to the tile and the panels, and how many panel columns fit there."""
-    tile = _aligned_as(like, data(memory))
+    tile = aligned_as(like, data(memory))
     return tile, _past_tile(tile), (len(memory) - _TILE_BYTES) // PANEL_BYTES

@@ -9,6 +9,7 @@ columns, as a dense pair would be. All arithmetic is in float64.
 """
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -20,11 +21,13 @@ from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
 from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.preparation import Preparation
+from nearfield._engine.scratch import aligned_as
 from nearfield._engine.staging import Cell, Pointer, along_row, each_set_bit, fold_row, loop, loop_while, when
 from nearfield._engine.symbolic import FLOATS, INT64, Value, any_lane, constant, integer, lane_bits, lesser, where
 from nearfield._engine.tuning import CHUNK_COLUMNS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 
+_RUN, _CELLS_AHEAD = 4, 12  # full columns added in one pass over the totals, and how far ahead they are fetched
 REAL, INDEX = np.dtype(np.float64), np.dtype(np.intp)
 _REALS, _INDICES = array_type(REAL, 1), array_type(INDEX, 1)
 _ROWS = types.Tuple([_REALS, _INDICES, _INDICES, _INDICES, array_type(REAL)])
@@ -41,6 +44,32 @@ def _alone(formula: Formula, parameters: Pointer, x: Value) -> Value:
     return _term(formula, parameters, x, constant(0, x.element, x.count))
 
 
+def _count_non_zero(row: Pointer, count: Value) -> Value:
+    lanes = row.register_lanes
+    return fold_row(
+        count,
+        constant(0, INT64, lanes),
+        Value.__add__,
+        lambda at, valid: ((row + at).load(lanes, valid) != 0).to(INT64),
+    )
+
+
+def _without_zeros(row: Pointer, count: Value, out: Pointer, prepare: Callable[[Pointer, Value], None]) -> None:
+    """Prepare the non-zero cells alone, so that a row gets the same bits however many zeros it stores."""
+    has_zeros, end = _count_non_zero(row, count) < count, Cell(0)
+    with when(~has_zeros):
+        prepare(row, count)
+    with when(has_zeros):
+        with loop(0, count) as at:
+            (out + end.value).store(row[at])
+            end.value = end.value + (row[at] != 0).to(INT64)
+        prepare(out, end.value)
+        with loop(0, count) as back:
+            at = count - 1 - back
+            end.value = end.value - (row[at] != 0).to(INT64)
+            (out + at).store(where(row[at] != 0, out[end.value], 0))
+
+
 @functools.cache
 def summary_kernel(formula: Formula, preparation: Preparation | None) -> Kernel:
     """`kernel(parameters, cells, bounds, values, summaries)`: prepare each row into `values`, and summarise it."""
@@ -48,7 +77,9 @@ def summary_kernel(formula: Formula, preparation: Preparation | None) -> Kernel:
 
     @staged
     def summarise(parameters: Pointer, row: Pointer, count: Value, out: Pointer) -> Value:
-        if preparation:
+        if preparation and preparation.needs_a_cell:
+            _without_zeros(row, count, out, lambda cells, stored: preparation.emit(cells, stored, parameters, out))
+        elif preparation:
             preparation.emit(row, count, parameters, out)
         lanes, cells = row.register_lanes, out if preparation else row
         zero, total = constant(0, FLOATS[64], lanes), Cell(constant(0, FLOATS[64]))
@@ -60,7 +91,9 @@ def summary_kernel(formula: Formula, preparation: Preparation | None) -> Kernel:
             total.value = total.value + fold_row(
                 lesser(count - first, CHUNK_COLUMNS * lanes), zero, Value.__add__, alone
             )
-        return where(count == 0, np.nan, total.value) if preparation and preparation.needs_a_cell else total.value
+        if preparation and preparation.needs_a_cell:
+            return where(_count_non_zero(row, count) == 0, np.nan, total.value)
+        return total.value
 
     def summarise_rows(parameters: Native, cells: Native, bounds: Native, values: Native, summaries: Native) -> None:
         for i in range(len(bounds) - 1):
@@ -131,15 +164,46 @@ def sparse_fill_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
         x = x.spread(y.count)
         return _term(formula, parameters, x, y) - (_alone(formula, parameters, x) + _alone(formula, parameters, y))
 
-    shared_term = staged(shared)
+    def emit_add(
+        parameters: Pointer, record: Any, keys: Pointer, keys_left: Value, by_column: Any, count: Value, totals: Pointer
+    ) -> None:
+        """Add the shared terms of each of the record's cells, in order, to the totals of the others."""
+        (cells, _, stored), (slots, table, bounds, rows, values) = record, by_column
+        at = Cell(0)
 
-    @staged
-    def add_column(parameters: Pointer, x: Value, column: Pointer, count: Value, totals: Pointer) -> None:
-        def add(at: Value, valid: Value | None) -> None:
-            term = shared(parameters, x, (column + at).load(column.register_lanes, valid))
-            (totals + at).store((totals + at).load(term.count) + term)
+        def add_full(run: int) -> None:
+            columns = [(cells[at.value + i], table + slots[keys[at.value + i]] * count) for i in range(run)]
+            coming = [
+                table + slots[keys[lesser(at.value + (i + _CELLS_AHEAD), keys_left - 1)]] * count for i in range(run)
+            ]
 
-        along_row(count, column.register_lanes, add)
+            def add(first: Value, valid: Value | None) -> None:
+                total = (totals + first).load(totals.register_lanes)
+                for (x, column), ahead in zip(columns, coming, strict=True):
+                    if run > 1:
+                        (ahead + first).prefetch()
+                    total = total + shared(parameters, x, (column + first).load(total.count, valid))
+                (totals + first).store(total)
+
+            along_row(count, totals.register_lanes, add)
+            at.value = at.value + run
+
+        with loop_while(lambda: at.value < stored):
+            key, last = keys[at.value], stored - 1
+            signs = functools.reduce(operator.or_, (slots[keys[lesser(at.value + i, last)]] for i in range(_RUN)))
+            is_run = (at.value + _RUN <= stored) & (signs >= 0)
+            with when(is_run):
+                add_full(_RUN)
+            with when(~is_run & (slots[key] >= 0)):
+                add_full(1)
+            with when(slots[key] < 0):
+                x = cells[at.value]
+                with loop(bounds[key], bounds[key + 1]) as place:
+                    total = totals + rows[place].to(INT64)
+                    total.store(total[0] + shared(parameters, x, values[place]))
+                at.value = at.value + 1
+
+    add_shared = staged(emit_add, types.none)
 
     def emit_finish(
         parameters: Pointer, own: Any, others: Any, count: Value, totals: Pointer, out: Pointer, redo: Pointer
@@ -168,7 +232,6 @@ def sparse_fill_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
         return doubted.value, where(not_finite.value == 0, integer(0), 1)
 
     finish_row = staged(emit_finish, types.UniTuple(types.intp, 2))
-    prefetch_row = staged(lambda row, count: along_row(count, row.register_lanes, lambda at, _: (row + at).prefetch()))
 
     def sparse_fill(
         parameters: Native,
@@ -182,22 +245,18 @@ def sparse_fill_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
         unions: Native,
     ) -> int:
         slots, table, bounds, rows, values = by_column
-        given, total, count, summaries = data(parameters), data(totals), out.shape[1], others[4]
-        listed_rows, listed_values = data(rows), data(values)
+        given, total, count, summaries = (
+            data(parameters),
+            aligned_as(data(totals), data(totals)),
+            out.shape[1],
+            others[4],
+        )
+        columns = data(slots), data(table), data(bounds), data(rows), data(values)
         theirs = data(summaries[SUM]), data(summaries[STORED]), data(summaries[EXTRA])
         not_finite = 0
         for i in range(len(out)):
-            record = _row(records, i)
-            own_keys = advance(data(keys), records[3][i])
-            for at in range(record[2]):
-                x, key = record[0][at], own_keys[at]
-                if count <= 256 and at + 4 < record[2] and slots[own_keys[at + 4]] >= 0:
-                    prefetch_row(advance(data(table), slots[own_keys[at + 4]] * count), count)
-                if slots[key] >= 0:
-                    add_column(given, x, advance(data(table), slots[key] * count), count, total)
-                else:
-                    for place in range(bounds[key], bounds[key + 1]):
-                        total[listed_rows[place]] += shared_term(given, x, listed_values[place])
+            record, first = _row(records, i), records[3][i]
+            add_shared(given, record, advance(data(keys), first), len(keys) - first, columns, count, total)
             own, target = (
                 (records[4][SUM, i], records[4][STORED, i], records[4][EXTRA, i]),
                 advance(data(out), i * step(out)),

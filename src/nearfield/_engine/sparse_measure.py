@@ -81,7 +81,7 @@ class SparseRows:
             used, columns = np.unique(columns, return_inverse=True)
             width = len(used) + 1
         lists = csr_array((values, columns, self._block.indptr), shape=(count, width)).tocsc()
-        is_full = np.diff(lists.indptr) * tuning.SCATTER_LANES > count
+        is_full = np.diff(lists.indptr) > tuning.FULL_COLUMN * count
         slots = np.where(is_full, is_full.cumsum() - 1, -1).astype(INDEX)
         table = lists[:, is_full].T.toarray(order="C")
         return used, (slots, table, lists.indptr.astype(INDEX), lists.indices.astype(np.int32), lists.data)
@@ -121,7 +121,7 @@ class Sparse(Measure):
         if used is not None:
             places = np.searchsorted(used, keys)
             keys = np.where(np.append(used, -1)[places] == keys, places, len(used))
-        scratch = np.zeros(count + tuning.REGISTER_BYTES), np.empty(count, INDEX), self._unions(records, others)
+        scratch = np.zeros(count + tuning.PANEL_BYTES), np.empty(count, INDEX), self._unions(records, others)
         kernel = sparse_fill_kernel(self.formula, self.dtype)
         return kernel(self.parameters, records.arrays, keys, others.arrays, by_column, out, *scratch)
 

@@ -95,7 +95,7 @@ def _read_ready(pack: int, records: Native, record: int, lanes: int, first: int,
 def _sweep_kernel(reduction: Reduction) -> Kernel:
     """`kernel(pack, tile, root, parameters, records, others, job, state_rows, memory)`.
 
-    It returns 1 if a result may not be finite. With a `root` routine it ranks on keys where it can; with 0, on distances.
+    It returns 1 if a result may not be finite. Given a `root` routine it ranks on keys where it can.
     """
     start, fold, finish = reduction.start, reduction.fold, reduction.finish
 

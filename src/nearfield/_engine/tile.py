@@ -98,8 +98,14 @@ def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
             distance = distance - shrink
         return pointers
 
-    # A costly term has enough independent work of its own, and needs the registers.
-    height = max(1, TILE_ROWS >> (formula.totals - 1).bit_length()) if formula.cost < 8 else 1
+    # Several totals, or a costly term, need more registers for each row.
+    height = (
+        max(1, TILE_ROWS >> (formula.totals - 1).bit_length())
+        if formula.cost < 8
+        else TILE_ROWS // 2
+        if formula.cost < 40
+        else TILE_ROWS // 4
+    )
     first = Cell(0)
     while height:
         with loop_while(lambda: first.value + height <= row_count):  # noqa: B023

@@ -61,8 +61,8 @@ TREE_COLUMNS = 12
 NARROW_SPARSE_COLUMNS = 128
 """Sparse rows this narrow are faster as dense blocks."""
 
-SCATTER_LANES = REGISTER_BYTES // 8
-"""A sparse column that fills more than one row in this many is faster as a dense one."""
+FULL_COLUMN = 0.4
+"""A sparse column that fills more than this share of the rows is faster as a dense one."""
 
 # A job's length is estimated in nanoseconds on one core. The estimate decides only how it is split.
 STEP_NS = 0.15 / REGISTER_BYTES  # one byte of one column of one pair

@@ -1,5 +1,6 @@
 """Strings, categories and sets as numbers. Both sides share one encoding, so equal cells get equal codes."""
 
+import datetime
 import itertools
 import math
 from collections.abc import Hashable, Sequence
@@ -99,19 +100,19 @@ class Mixed(Columns):
 
 def _quantities(column: Any, name: str) -> Array | None:
     """A column of numbers, dates or durations as numbers; None for any other."""
-    if not isinstance(column, np.ndarray) and column.dtype.is_temporal():
+    if is_numeric(column):
+        return column_numbers(column, name)
+    if not isinstance(column, np.ndarray):
+        if not (column.dtype.is_temporal() or str(column.dtype) in ("Object", "Unknown")):
+            return None
         column = column.to_numpy()
-        column = (
-            column if column.dtype.kind in "Mm" else np.array([None if is_missing(c) else c for c in column], "M8[us]")
-        )
-    if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
+    if column.dtype.kind == "O":
+        cells = [None if is_missing(cell) else cell for cell in column]
+        for kind, dtype in ((datetime.date, "M8[us]"), (datetime.timedelta, "m8[us]")):
+            if any(cell is not None for cell in cells) and all(isinstance(cell, kind | None) for cell in cells):
+                column = np.array(cells, dtype)
+    if column.dtype.kind in "Mm":
         return (column - np.zeros(1, column.dtype)) / np.timedelta64(1, "s")
-    if (
-        not isinstance(column, np.ndarray)
-        and not holds_numbers(column)
-        and str(column.dtype) not in ("Object", "Unknown")
-    ):
-        return None
     try:
         return column_numbers(column, name)
     except TypeError:
@@ -134,7 +135,8 @@ def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Level
         if known is None and fitted:
             for place, (column, name) in enumerate(zip(columns, names, strict=True)):
                 if values[place] is None:
-                    values[place] = codes(column, stray := {}, name)
+                    stray: Levels = {}
+                    values[place] = codes(column, stray, name)
                     if stray:
                         label = repr(getattr(column, "name", at))
                         raise TypeError(

@@ -22,7 +22,7 @@ def is_missing(cell: Any) -> bool:
     if cell is None or cell is np.ma.masked:
         return True
     differs = cell != cell
-    return differs is cell or (isinstance(differs, bool | np.bool_) and bool(differs))
+    return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
 
 
 def real_array(values: Array, name: str) -> Array:

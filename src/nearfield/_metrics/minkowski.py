@@ -170,8 +170,8 @@ def _fits(factors: Array, dtype: np.dtype[Any]) -> bool:
 
 
 def _scales(factors: Array, setting: Setting, name: str) -> Array:
-    if setting.dtype.itemsize == 4 and not _fits(factors, setting.dtype):
-        raise ValueError(f"{name} is beyond the range of float32; pass the records as float64")
+    if np.isinf(factors).any() or (setting.dtype.itemsize == 4 and not _fits(factors, setting.dtype)):
+        raise ValueError(f"{name} is beyond the range of {setting.dtype}; rescale the columns, or use float64")
     return factors
 
 
@@ -182,7 +182,8 @@ def _minkowski_measure(setting: Setting, p: Any = 2.0, w: Any = None) -> Measure
 
 def standardised_measure(deviations: Array, setting: Setting) -> Measure:
     """A column with no deviation was constant where it was estimated, and counts for nothing."""
-    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 0)
+    with np.errstate(over="ignore"):
+        scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 0)
     return exact_measure(Euclidean(weighting="scale"), setting, _scales(scales, setting, "V"))
 
 

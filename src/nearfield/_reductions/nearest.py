@@ -14,7 +14,7 @@ from numba import types
 from nearfield._engine.lanes import advance, call, data, panel_lanes, staged, step
 from nearfield._engine.staging import Cell, Pointer, each_set_bit, loop, on_stack, when
 from nearfield._engine.sweep import Reduction, rows_within
-from nearfield._engine.symbolic import INT64, Value, constant, greater, lane_bits, lane_numbers, lesser, where
+from nearfield._engine.symbolic import INT64, Value, any_lane, constant, greater, lane_bits, lane_numbers, lesser, where
 from nearfield._runtime.compiler import Native, array_type, helper
 
 MOST_KEPT = 256
@@ -53,9 +53,9 @@ class _Lists:
         self[self.k] = nothing
         self.each(0, self.k, lambda rank: self.__setitem__(self.k + 1 + rank, constant(0, nothing.element, self.lanes)))
 
-    def admit(self, value: Value, index: Value, in_order: bool) -> None:
-        """Insert one row's values. If rows come `in_order` of index, a tie needs no look at the index."""
-        place, places, last = index.to(value.bits.element).spread(self.lanes), self.k + 1, self[self.k - 1]
+    def admit(self, value: Value, place: Value, in_order: bool) -> None:
+        """Insert a value in each lane. If rows come `in_order` of index, a tie needs no look at the index."""
+        places, last = self.k + 1, self[self.k - 1]
 
         def precedes(rank: Any) -> Any:
             if in_order:
@@ -75,6 +75,20 @@ class _Lists:
         settle(0)
         self.each(1, self.k, settle)
         self[self.k] = where(self[self.k - 1] < last, last, self[self.k])
+
+    def admit_together(self, rows: Value, row: Callable[[Value], tuple[Value, Value]], in_order: bool) -> None:
+        """A row seldom enters more than one lane, so rows that enter different lanes share one pass over the list."""
+        nothing = constant(math.inf, self.start.element, self.lanes)
+        held, held_place = Cell(nothing), Cell(nothing.bits.like(np.iinfo(np.int32).max))
+        with each_set_bit(rows) as at:
+            value, place = row(at)
+            enters = value < self[self.k - 1] if in_order else value <= self[self.k - 1]
+            with when(any_lane(enters & (held.value < nothing))):
+                self.admit(held.value, held_place.value, in_order)
+                held.value = nothing
+            held.value, held_place.value = where(enters, value, held.value), where(enters, place, held_place.value)
+        with when(rows != 0):
+            self.admit(held.value, held_place.value, in_order)
 
     def unsure_lanes(self, roots: "_Lists", ulps: Value) -> Value:
         """Where a root needs a rescue, or may have made a tie of keys that differ."""
@@ -104,16 +118,20 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any]:
             own = lists(on_stack(state.element, (2 * fixed + 1) * stored.lanes), k)
             stored.copy_to(own)
 
-        def admit(at: Value) -> None:
-            own.admit(
-                (tile + at * own.lanes).load(own.lanes), first + at if in_order else origins[first + at], in_order
-            )
+        def row(at: Value) -> tuple[Value, Value]:
+            value = (tile + at * own.lanes).load(own.lanes)
+            return value, (first + at if in_order else origins[first + at]).to(value.bits.element).spread(own.lanes)
 
-        is_early = first < (lanes * k * 4 if in_order else 0)  # so early that most rows change some lane
+        is_early = first < (lanes * (4 * k if fixed else 1) if in_order else 0)  # most rows change some lane
         with when(is_early), loop(0, count) as at:
-            admit(at)
-        with when(~is_early), each_set_bit(rows_within(tile, count, own[own.k - 1], strictly=in_order)) as at:
-            admit(at)
+            own.admit(*row(at), in_order)
+        with when(~is_early):
+            rows = rows_within(tile, count, own[own.k - 1], strictly=in_order)
+            if fixed:
+                with each_set_bit(rows) as at:
+                    own.admit(*row(at), in_order)
+            else:
+                own.admit_together(rows, row, in_order)
         if fixed:
             own.copy_to(stored)
 

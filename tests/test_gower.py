@@ -1,0 +1,84 @@
+import datetime
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearfield as nf
+
+TRAINING = {
+    "age": [20, 30, 60, None],
+    "region": ["north", None, "south", "north"],
+    "insured": [True, False, True, True],
+    "joined": [datetime.date(2020, 1, day) for day in (1, 3, 5, 1)],
+}
+EXPECTED = [(0.25 + 1 + 0.5) / 3, (1 + 1 + 0 + 1) / 4, 0, (0.75 + 1 + 0.5) / 3, (1 + 0.5) / 2, (1 + 0 + 1) / 3]
+FRAMES = {
+    "pandas": lambda: pd.DataFrame(TRAINING).astype({"joined": "datetime64[ns]"}),
+    "pandas with objects": lambda: pd.DataFrame(TRAINING, dtype=object),
+    "pandas nullable": lambda: pd.DataFrame(TRAINING).astype(
+        {"age": "Int64", "region": "category", "insured": "boolean"}
+    ),
+    "polars": lambda: pl.DataFrame(TRAINING),
+    "polars categorical": lambda: pl.DataFrame(TRAINING, schema_overrides={"region": pl.Categorical}),
+}
+
+
+@pytest.mark.parametrize("make", FRAMES.values(), ids=FRAMES)
+def test_mixed_columns_worked_by_hand(make):
+    frame = make()
+    assert_allclose(nf.pdist(frame, "gower"), EXPECTED, rtol=1e-15)
+    metric = pickle.loads(pickle.dumps(nf.Gower.fit(frame)))
+    for other in FRAMES.values():
+        assert_allclose(nf.pdist(other()[list(TRAINING)[::-1]], metric), EXPECTED, rtol=1e-15)
+    assert nf.kneighbors(frame, metric=metric, k=1).index.ravel().tolist() == [3, 0, 3, 0]
+
+
+def test_ranges_and_levels_come_from_training_only():
+    training = pd.DataFrame({"age": [20, 60], "region": ["north", "south"], "flat": [1.5, 1.5]})
+    new = pd.DataFrame({"age": [100, 20, 20], "region": ["east", "west", "east"], "flat": [1.5, 1.5, 1.6]})
+    metric = nf.Gower.fit(training)
+    assert_allclose(nf.cdist(new, training, metric) * 3, [[3, 2], [1, 2], [2, 3]])
+    assert_allclose(nf.pdist(new, metric) * 3, [3, 3, 2])
+    assert_array_equal(nf.cdist(new[:1], training, metric), nf.cdist(new, training, metric)[:1])
+    assert_allclose(nf.cdist(new[:1], training, metric, w=pd.Series({"region": 3, "flat": 0, "age": 1})), [[5 / 4, 1]])
+    assert metric.ranges.tolist() == [40, 0, 0]
+
+
+def test_integer_codes_as_categories():
+    frame = pd.DataFrame({"zone": [1, 2, 9], "size": [0, 1, 2]})
+    for metric in (nf.Gower.fit(frame, categorical=["zone"]), nf.Gower.fit(frame.astype({"zone": "category"}))):
+        for given in (frame, frame.to_numpy(), frame.to_numpy()):
+            assert nf.pdist(given, metric).tolist() == [0.75, 1, 0.75]
+
+
+def test_rows_of_plain_lists():
+    assert nf.pdist([[1.0, "a"], [3, "a"], [None, "b"]], "gower").tolist() == [0.5, 1, 1]
+
+
+def test_refusals():
+    frame = pd.DataFrame({"age": [20, None, 30], "region": [None, "north", "north"]})
+    metric = nf.Gower.fit(frame)
+    assert np.isnan(nf.pdist(frame, metric)[0])
+    with pytest.raises(ValueError, match=r"row 0 of X .* shares no cell"):
+        nf.nearest(frame[:1], frame[1:2], metric)
+    with pytest.raises(ValueError, match=r"Gower\.fit"):
+        nf.nearest(frame, frame, "gower")
+    with pytest.raises(TypeError, match="column 'age' of X holds 'old'"):
+        nf.pdist(frame.assign(age="old"), metric)
+    with pytest.raises(ValueError, match="'zone' is not one"):
+        nf.Gower.fit(frame, categorical=["zone"])
+    with pytest.raises(ValueError, match="2 columns"):
+        nf.pdist(np.eye(3), metric)
+
+
+def test_pickles_in_format_1_open():
+    gower, elementwise = pickle.loads(
+        (Path(__file__).parent / "stored" / "gower-and-elementwise-1.pickle").read_bytes()
+    )
+    assert nf.pdist(pd.DataFrame({"region": ["north", "east"], "age": [20, 30]}), gower) == 0.625
+    assert nf.paired([1, 5], [10, 0], elementwise) == 3
