@@ -55,14 +55,14 @@ def lint(session):
 @nox.session
 def types(session):
     """Check the source's annotations."""
-    install_group(session, "types", "-e", ".")
+    install_group(session, "types", "-e", ".[plot]")
     session.run("mypy")
 
 
 @nox.session
 def docs(session):
     """Build the manual into docs/_build."""
-    install_group(session, "docs", "-e", ".")
+    install_group(session, "docs", "-e", ".[plot]")
     session.run("sphinx-build", "-q", "-E", "-W", "docs", "docs/_build")
 
 

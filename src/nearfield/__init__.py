@@ -8,6 +8,7 @@ from nearfield._api.matrices import cdist, paired, pdist, similarity
 from nearfield._api.neighbors import Neighbors, kneighbors, radius_neighbors
 from nearfield._api.silhouette import silhouette_samples, silhouette_score
 from nearfield._metrics.elementwise import ElementwiseMetric, elementwise_metric
+from nearfield._runtime.memory import TooLargeError
 from nearfield._runtime.options import set_options
 
 __version__ = "0.1.0"
@@ -20,6 +21,7 @@ __all__ = [
     "Nearest",
     "NearestTwo",
     "Neighbors",
+    "TooLargeError",
     "Verdict",
     "cdist",
     "check_metric",

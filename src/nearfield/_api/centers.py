@@ -111,6 +111,12 @@ def nearest_two(X: Any, centers: Any = None, metric: Any = "euclidean", **params
     return NearestTwo(index[0], distance[0], index[1], distance[1])
 
 
+def zero_rule(on_zero: Any) -> str:
+    if not isinstance(on_zero, str) or on_zero not in ON_ZERO:
+        raise ValueError(f"on_zero must be 'split', 'first' or 'raise'; got {on_zero!r}")
+    return on_zero
+
+
 def membership(
     X: Any, centers: Any = None, metric: Any = "euclidean", *, q: float = 2.0, on_zero: str = "split", **params: Any
 ) -> Array:
@@ -140,8 +146,7 @@ def membership(
            [1. , 0. ]])
     """
     q = positive_number(q, "q")
-    if not isinstance(on_zero, str) or on_zero not in ON_ZERO:
-        raise ValueError(f"on_zero must be 'split', 'first' or 'raise'; got {on_zero!r}")
+    zero_rule(on_zero)
     if (short := shortcut(X, centers, metric, params, _RANK)) and len(centers):
         weights = np.empty((len(X), len(centers)), short[2].dtype)
         if not (short[2].fill(short[0], short[1], weights) or weigh(q, on_zero, weights)):

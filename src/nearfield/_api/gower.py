@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from nearfield._engine.measure import Array, Measure, Table
-from nearfield._inputs.checks import require_finite
+from nearfield._inputs.checks import require_finite, sample_weights
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.labels import Levels, Mixed, as_mixed
-from nearfield._inputs.tables import read
+from nearfield._inputs.tables import read, take_rows
 from nearfield._metrics.base import Metric, Setting
 from nearfield._metrics.incomplete import column_ranges, gower_measure
 from nearfield._metrics.storage import Stored
@@ -35,11 +35,10 @@ class Gower(Stored, Metric):
     parameters = ("w",)
 
     def __init__(self, ranges: Array, levels: list[Levels | None], column_names: tuple[Hashable, ...] | None) -> None:
-        super().__init__()
         self._ranges, self._levels, self.column_names = ranges, levels, column_names
 
     @classmethod
-    def fit(cls, X: Any, *, categorical: Sequence[Hashable] = ()) -> Self:
+    def fit(cls, X: Any, *, categorical: Sequence[Hashable] = (), sample_weight: Any = None) -> Self:
         """Learn each column's range or levels from training records.
 
         Parameters
@@ -49,6 +48,8 @@ class Gower(Stored, Metric):
             is a number column that has only one value.
         categorical : sequence of column names or positions
             Further columns to treat as categories, such as integer codes.
+        sample_weight : array_like of shape (records,), optional
+            Records with a weight of 0 do not count towards the ranges.
         """
         given, names = read(X, "X"), labels_of(X)
         if not getattr(given, "shape", (0,))[0]:
@@ -63,12 +64,18 @@ class Gower(Stored, Metric):
         require_finite(table, "X", missing_allowed=True)
         levels: list[Levels | None] = table.levels if isinstance(table, Mixed) else [None] * table.shape[1]
         is_category = [known is not None or at in positions for at, known in enumerate(levels)]
+        counted = np.flatnonzero(sample_weights(sample_weight, table.shape[0]))
+        table = table if len(counted) == table.shape[0] else take_rows(table, counted)
         return cls(column_ranges([table], is_category), levels, names)
 
     @property
     def ranges(self) -> Array:
         """Each column's range; 0 where cells are compared for equality."""
         return np.array(self._ranges)
+
+    def _reordered(self, order: list[int]) -> Self:
+        names = self.column_names or ()
+        return type(self)(self._ranges[order], [self._levels[at] for at in order], tuple(names[at] for at in order))
 
     def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
         return as_mixed(tables, names, self._levels)

@@ -58,7 +58,6 @@ class Mahalanobis(Stored, Metric):
         self._keep(whitener_of_inverse(_square(VI, "VI"), rounding_of(VI)), mean, labels_of(VI))
 
     def _keep(self, whitener: Array, mean: Any, column_names: tuple[Hashable, ...] | None) -> Self:
-        super().__init__()
         self._whitener, self.column_names, self._mean = whitener, column_names, None
         if mean is not None:
             self._mean = Setting([whitener], whitener.dtype, Purpose.RANK, column_names).by_column(mean, "mean")
@@ -123,6 +122,15 @@ class Mahalanobis(Stored, Metric):
         dtype = working_dtype(table, table, None)
         distances = cdist(table, self._mean[None].astype(dtype), self, dtype=dtype)[:, 0]
         return distances if single is None else float(distances[0])
+
+    def _about(self, mean: Array) -> Self:
+        return type(self).__new__(type(self))._keep(self._whitener, mean, self.column_names)
+
+    def _reordered(self, order: list[int]) -> Self:
+        mean, names = None if self._mean is None else self._mean[order], self.column_names or ()
+        return (
+            type(self).__new__(type(self))._keep(self._whitener.take(order, 1), mean, tuple(names[at] for at in order))
+        )
 
     def _bind(self, setting: Setting, **parameters: Any) -> Measure:
         setting.require_fitted_order(self, len(self._whitener))

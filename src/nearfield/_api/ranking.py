@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._api.results import output
 from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Measure, Ready, Table
+from nearfield._engine.measure import Array, Measure, Ready, Table
 from nearfield._inputs.checks import require_finite
 from nearfield._inputs.numbers import working_dtype
 from nearfield._inputs.tables import as_numbers, is_sparse, read, single_record
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
+from nearfield._reductions.matrix import fill_matrix
 
 _RANK = Purpose.RANK
 
@@ -48,6 +50,24 @@ def ready_distances(X: Any, params: dict[str, Any]) -> tuple[Table, Table, Measu
     distances = as_numbers(read(X, "X"), "X")
     count = distances.shape[1]
     return distances, np.empty((count, 0)), Ready(working_dtype(distances, distances, None), count)
+
+
+def ready_columns(X: Any, columns: Array) -> Array:
+    """The ready distances to some of the training records."""
+    distances, _, _ = ready_distances(X, {})
+    require_finite(distances, "X", distances=True)
+    return distances[:][:, columns]
+
+
+def distance_profiles(X: Any, centers: Any, metric: Any, params: dict[str, Any]) -> Array:
+    """As `cdist`, but under the rules of a search: float32 stays, and a bad cell is an error."""
+    records, others, measure, _ = against_centers(X, centers, metric, params, 1)
+    if isinstance(measure, Ready):
+        return np.array(records[:], measure.dtype)
+    profiles = output((records.shape[0], others.shape[0]), measure.dtype)
+    if fill_matrix(records, others, measure, profiles):
+        require_usable(records, others, measure)
+    return profiles
 
 
 def require_square(distances: Table, advice: str) -> None:

@@ -8,6 +8,9 @@ import numpy as np
 from nearfield._engine.measure import Array, Table
 from nearfield._inputs.numbers import FLOAT32, FLOAT64
 from nearfield._inputs.tables import buffers_of
+from nearfield._runtime.memory import allocate
+
+_NO_MATRIX = "nearest, kneighbors and radius_neighbors hold no matrix, and out= can be a memory map."
 
 
 def result_dtype(out: Any, dtype: Any) -> np.dtype[Any]:
@@ -29,7 +32,7 @@ def output(
 ) -> Array:
     """A new array, or `out` once it is known to be fit."""
     if out is None:
-        return np.empty(shape, dtype)
+        return allocate(shape, dtype, _NO_MATRIX)
     if out.shape != shape:
         raise ValueError(f"out must have shape {shape}, but has shape {out.shape}")
     if not (out.flags.c_contiguous and out.flags.aligned and out.flags.writeable):

@@ -86,5 +86,10 @@ class Formula:
         return None
 
     @property
+    def squared(self) -> "Formula | None":
+        """The formula of which this one is the square root."""
+        return None
+
+    @property
     def has_root(self) -> bool:
         return type(self).root is not Formula.root

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearfield._engine import tuning
 from nearfield._engine.filling import condensed_kernel, fill_kernel, pairs_before
 from nearfield._engine.formula import Formula
+from nearfield._engine.geometry import Geometry
 from nearfield._engine.kdtree import Tree
 from nearfield._engine.packing import as_rows, pack_routine
 from nearfield._engine.pairs import pairs_kernel
@@ -38,7 +39,10 @@ class Measure:
     """Subclasses give `rows`, `fill` and `zip`. Methods that return an int give 1 if a result may not be finite."""
 
     symmetric = True
+    geometry = Geometry()
     skips_missing = False
+    is_plain = False
+    """Whether working rows are just the records in the working dtype."""
     parallel = True
     tree_columns = 0
     """How many columns a tree would split on; 0 if the metric cannot use one."""
@@ -49,6 +53,8 @@ class Measure:
         self.dtype, self.columns = dtype, columns
         self.pair_ns = (columns * cost + tuning.PAIR_STEPS) * dtype.itemsize * tuning.STEP_NS
         self.row_ns = columns * dtype.itemsize * tuning.READ_NS
+        self.for_dense = self
+        """The same measure for dense tables on both sides."""
         self.adapts = type(self).against is not Measure.against
 
     def is_short(self, records: int, others: int) -> bool:
@@ -118,10 +124,11 @@ class Tiled(Measure):
         prepare: Callable[[Array], Array] | None = None,
         undefined: str = Measure.undefined,
         sparse: tuple[Formula, Preparation | None] | None = None,
+        geometry: Geometry = Measure.geometry,
     ) -> None:
         super().__init__(dtype, width, formula.cost)
         self.formula, self.prepare, self.undefined = formula, prepare, undefined
-        self.symmetric, self.sparse = formula.symmetric, sparse
+        self.symmetric, self.sparse, self.geometry, self.is_plain = formula.symmetric, sparse, geometry, not prepare
         self.tree_columns = width - formula.extras if formula.floor and not formula.split else 0
         self.parameters = np.ascontiguousarray(parameters, dtype)
         self._is_wide = width >= tuning.WIDE_COLUMNS
@@ -203,6 +210,17 @@ class Tiled(Measure):
             reduction.bound_row,
             memory,
         )
+
+    def changed(self, **attributes: Any) -> Self:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), for_dense=copy, **attributes)
+        return copy
+
+    def with_formula(self, formula: Formula) -> Self:
+        copy = self.changed(formula=formula)
+        for compiled in ("_filling", "_sweeping", "_pairs", "_root"):
+            vars(copy).pop(compiled, None)
+        return copy
 
     def in_two_parts(self) -> "Tiled":
         """The same formula in float64, on prepared rows whose cells each come as two parts to be added."""

@@ -1,5 +1,6 @@
 """Working memory for kernels, which never allocate."""
 
+import ctypes
 import threading
 from typing import Any
 
@@ -33,8 +34,15 @@ def scratch(columns: int) -> NDArray[Any]:
     return np.empty(_TILE_BYTES + columns * PANEL_BYTES, np.uint8)
 
 
+def aligned_zeros(rows: int, columns: int) -> NDArray[np.float64]:
+    """Sums that are loaded and stored a register at a time must not straddle cache lines."""
+    memory = np.zeros(rows * columns + PANEL_BYTES // 8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % PANEL_BYTES // 8
+    return memory[start : start + rows * columns].reshape(rows, columns)
+
+
 @staged
-def aligned_as(like: Pointer, memory: Pointer) -> Pointer:
+def _aligned_as(like: Pointer, memory: Pointer) -> Pointer:
     address = builder().add(builder().ptrtoint(memory.node, INT64), INT64(PANEL_BYTES - 1))
     return Pointer(builder().inttoptr(builder().and_(address, INT64(-PANEL_BYTES)), like.node.type), like.element)
 
@@ -47,5 +55,5 @@ def _past_tile(tile: Pointer) -> Pointer:
 @helper
 def divide_scratch(memory: Native, like: Native) -> Native:
     """Pointers to the tile and the panels, and how many panel columns fit there."""
-    tile = aligned_as(like, data(memory))
+    tile = _aligned_as(like, data(memory))
     return tile, _past_tile(tile), (len(memory) - _TILE_BYTES) // PANEL_BYTES

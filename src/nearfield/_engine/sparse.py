@@ -21,7 +21,6 @@ from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
 from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.preparation import Preparation
-from nearfield._engine.scratch import aligned_as
 from nearfield._engine.staging import Cell, Pointer, along_row, each_set_bit, fold_row, loop, loop_while, when
 from nearfield._engine.symbolic import FLOATS, INT64, Value, any_lane, constant, integer, lane_bits, lesser, where
 from nearfield._engine.tuning import CHUNK_COLUMNS
@@ -245,12 +244,7 @@ def sparse_fill_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
         unions: Native,
     ) -> int:
         slots, table, bounds, rows, values = by_column
-        given, total, count, summaries = (
-            data(parameters),
-            aligned_as(data(totals), data(totals)),
-            out.shape[1],
-            others[4],
-        )
+        given, total, count, summaries = (data(parameters), data(totals), out.shape[1], others[4])
         columns = data(slots), data(table), data(bounds), data(rows), data(values)
         theirs = data(summaries[SUM]), data(summaries[STORED]), data(summaries[EXTRA])
         not_finite = 0

@@ -11,6 +11,7 @@ from nearfield._engine.formula import Formula
 from nearfield._engine.measure import Array, Measure, Rows, Table, Tiled
 from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import Preparation
+from nearfield._engine.scratch import aligned_zeros
 from nearfield._engine.sparse import INDEX, REAL, STORED, sparse_fill_kernel, sparse_pairs_kernel, summary_kernel
 
 
@@ -19,8 +20,9 @@ class Densified(Measure):
 
     def __init__(self, inner: Measure, columns: int) -> None:
         super().__init__(inner.dtype, columns)
-        self.inner, self.pair_ns, self.parallel = inner, inner.pair_ns, inner.parallel
+        self.pair_ns, self.parallel = inner.pair_ns, inner.parallel
         self.symmetric, self.undefined, self.skips_missing = inner.symmetric, inner.undefined, inner.skips_missing
+        self.geometry, self.for_dense = inner.geometry, inner
         self._height = max(1, tuning.RESIDENT_BYTES // 8 // max(8 * columns, 1))
 
     def rows(self, block: Any, packed: bool = False) -> Rows:
@@ -32,18 +34,18 @@ class Densified(Measure):
     def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Rows]]:
         for start in range(0, rows.shape[0], self._height):
             lines = slice(start, start + self._height)
-            yield lines, self.inner.rows(rows[lines] if isinstance(rows, np.ndarray) else rows[lines].toarray())
+            yield lines, self.for_dense.rows(rows[lines] if isinstance(rows, np.ndarray) else rows[lines].toarray())
 
     def fill(self, records: Rows, others: Rows, out: Array) -> int:
         flag = 0
         for columns, other_rows in self._blocks(others):
             for lines, rows in self._blocks(records):
-                flag |= self.inner.fill(rows, other_rows, out[lines, columns])
+                flag |= self.for_dense.fill(rows, other_rows, out[lines, columns])
         return flag
 
     def zip(self, records: Rows, others: Rows, out: Array) -> None:
         for (lines, rows), (_, other_rows) in zip(self._blocks(records), self._blocks(others), strict=True):
-            self.inner.zip(rows, other_rows, out[lines])
+            self.for_dense.zip(rows, other_rows, out[lines])
 
 
 class SparseRows:
@@ -94,6 +96,7 @@ class Sparse(Measure):
         super().__init__(inner.dtype, int(stored), formula.cost)
         self.formula, self.undefined, self.parameters = formula, inner.undefined, inner.parameters.astype(REAL)
         self._summarise, self._prepares = summary_kernel(formula, preparation), preparation is not None
+        self.geometry, self.for_dense = inner.geometry, inner
         self.pair_ns += 1
         self.row_ns = 8 * stored
 
@@ -121,7 +124,11 @@ class Sparse(Measure):
         if used is not None:
             places = np.searchsorted(used, keys)
             keys = np.where(np.append(used, -1)[places] == keys, places, len(used))
-        scratch = np.zeros(count + tuning.PANEL_BYTES), np.empty(count, INDEX), self._unions(records, others)
+        scratch = (
+            aligned_zeros(1, count + tuning.REGISTER_BYTES)[0],
+            np.empty(count, INDEX),
+            self._unions(records, others),
+        )
         kernel = sparse_fill_kernel(self.formula, self.dtype)
         return kernel(self.parameters, records.arrays, keys, others.arrays, by_column, out, *scratch)
 

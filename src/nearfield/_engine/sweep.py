@@ -60,6 +60,11 @@ class Reduction:
 
 
 @helper
+def no_state(job: Native, state: Native, record: int, lanes: int) -> None:
+    """The `start` of a reduction that keeps everything in its job."""
+
+
+@helper
 def always_sure(
     job: Native, state: Native, record: int, lanes: int, root: int, width: int, parameters: Native, spare: Native
 ) -> bool:

@@ -41,6 +41,9 @@ BLOCK_BYTES = 2 << 20
 RESIDENT_BYTES = 64 << 20
 """A search converts its centres at once up to this size, and in parts beyond it."""
 
+KEPT_BYTES = 256 << 20
+"""A fit keeps its converted records between passes up to this size."""
+
 ROOT_HIDDEN_COLUMNS = 256
 """From this many columns a root hides behind the next tile's arithmetic, so searches rank on distances."""
 
@@ -70,6 +73,8 @@ PAIR_STEPS = 16  # finishing and storing a pair, counted in columns
 READ_NS = 0.04  # one byte from memory
 PREPARE_NS = 4  # the fixed part of preparing a row
 TREE_ROW_NS = 200  # sorting a row into a tree, or finding its leaves
+BOUNDS_NS = 25  # a record whose centres take less than this is not worth keeping bounds for
+LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
 HANDOFF_NS = 100_000  # a shorter job ends before another thread could help
 SHORTEST_BLOCK_NS = 200_000
 LONGEST_BLOCK_NS = 20_000_000  # bounds the wait for Ctrl-C

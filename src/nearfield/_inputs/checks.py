@@ -88,5 +88,5 @@ def sample_weights(given: Any, count: int) -> Array:
     if (weights < 0).any():
         raise ValueError(f"sample_weight must not be negative, but is in row {np.argmax(weights < 0)}")
     if not weights.any():
-        raise ValueError("sample_weight must have at least one value above zero")
+        raise ValueError("sample_weight must have at least one non-zero value: all weights are zero")
     return weights

@@ -84,8 +84,9 @@ class Frame:
     def holds_numbers(self) -> bool:
         return self.view() is not None or all(map(holds_numbers, self.series()))
 
-    def objects(self) -> Array:
-        return np.stack([np.fromiter(series.to_list(), object, self.shape[0]) for series in self.series()], axis=1)
+    def objects(self, rows: Array | slice = slice(None)) -> Array:
+        columns = (series[rows].to_list() for series in self.series())
+        return np.stack([np.fromiter(cells, object, len(cells)) for cells in columns], axis=1)
 
     def numbers(self) -> Table:
         view = self.view()

@@ -41,7 +41,7 @@ def codes(column: Any, levels: Levels, name: str) -> Array:
         import narwhals as nw
 
         if column.dtype in (nw.String, nw.Categorical, nw.Enum):
-            distinct = column.drop_nulls().unique().to_list()
+            distinct = column.drop_nulls().unique(maintain_order=True).to_list()
             if not distinct:
                 return np.full(len(column), np.nan)
             return column.replace_strict(
@@ -81,25 +81,35 @@ def as_labels(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
     if any(isinstance(table, Words | Sets) or is_sparse(table) for table in tables):
         raise TypeError(f"{' and '.join(names)} must hold the same kind of record: strings, or rows of categories")
     require_same_width(tables, names)
-    encoded: list[list[Array]] = [[] for _ in tables]
+    encoded, all_levels = [], []
     for columns in zip(*map(columns_of, tables), strict=True):
-        levels: Levels = {}
-        numeric = all(map(is_numeric, columns))
-        for target, column, name in zip(encoded, columns, names, strict=True):
-            target.append(column_numbers(column, name) if numeric else codes(column, levels, name))
-    return [Columns(columns, table.shape[0]) for columns, table in zip(encoded, tables, strict=True)]
+        levels: Levels | None = None if all(map(is_numeric, columns)) else {}
+        encoded.append(
+            [
+                column_numbers(*each) if levels is None else codes(each[0], levels, each[1])
+                for each in zip(columns, names, strict=True)
+            ]
+        )
+        all_levels.append(levels)
+    return [Mixed(columns, table.shape[0], all_levels) for table, *columns in zip(tables, *encoded, strict=True)]
 
 
 class Mixed(Columns):
-    """Numbers and codes side by side. `levels` has each coded column's codes, and None for the others."""
+    """Numbers and codes side by side. `levels` has each coded column's codes, and None for the others.
 
-    def __init__(self, columns: Sequence[Array], count: int, levels: list[Levels | None]) -> None:
+    `times` has "M" for a column of dates and "m" for one of durations, which are held in seconds.
+    """
+
+    def __init__(
+        self, columns: Sequence[Array], count: int, levels: list[Levels | None], times: Sequence[str] = ()
+    ) -> None:
         super().__init__(columns, count)
         self.levels, self.categorical = levels, [known is not None for known in levels]
+        self.times: list[Any] = list(times) or [""] * len(levels)
 
 
 def _quantities(column: Any, name: str) -> Array | None:
-    """A column of numbers, dates or durations as numbers; None for any other."""
+    """A column as an array of numbers, dates or durations; None if it holds anything else."""
     if is_numeric(column):
         return column_numbers(column, name)
     if not isinstance(column, np.ndarray):
@@ -110,13 +120,19 @@ def _quantities(column: Any, name: str) -> Array | None:
         cells = [None if is_missing(cell) else cell for cell in column]
         for kind, dtype in ((datetime.date, "M8[us]"), (datetime.timedelta, "m8[us]")):
             if any(cell is not None for cell in cells) and all(isinstance(cell, kind | None) for cell in cells):
-                column = np.array(cells, dtype)
-    if column.dtype.kind in "Mm":
-        return (column - np.zeros(1, column.dtype)) / np.timedelta64(1, "s")
+                return np.array(list(map(_in_utc, cells)), dtype)
     try:
-        return column_numbers(column, name)
+        return column if column.dtype.kind in "Mm" else column_numbers(column, name)
     except TypeError:
         return None
+
+
+def _in_utc(cell: Any) -> Any:
+    return cell.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(cell, "tzinfo", None) else cell
+
+
+def _in_seconds(values: Any) -> Array:
+    return (values - np.zeros(1, values.dtype)) / np.timedelta64(1, "s") if values.dtype.kind in "Mm" else values
 
 
 def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Levels | None] | None = None) -> list[Table]:
@@ -128,7 +144,7 @@ def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Level
     require_same_width(tables, names)
     if fitted is not None and len(fitted) != tables[0].shape[1]:
         raise ValueError(f"the metric has {len(fitted)} columns, but the records have {tables[0].shape[1]}")
-    encoded, all_levels = [], []
+    encoded, all_levels, times = [], [], []
     for at, columns in enumerate(zip(*map(columns_of, tables), strict=True)):
         known = fitted[at] if fitted else None
         values = [] if known is not None else list(map(_quantities, columns, names))
@@ -145,9 +161,10 @@ def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Level
         elif known is not None or any(each is None for each in values):
             known = dict(known or {})
             values = [codes(column, known, name) for column, name in zip(columns, names, strict=True)]
-        encoded.append(values)
+        encoded.append(list(map(_in_seconds, values)))
         all_levels.append(known)
-    return [Mixed(columns, table.shape[0], all_levels) for table, *columns in zip(tables, *encoded, strict=True)]
+        times.append(next((each.dtype.kind for each in values if each is not None and each.dtype.kind in "Mm"), ""))
+    return [Mixed(columns, table.shape[0], all_levels, times) for table, *columns in zip(tables, *encoded, strict=True)]
 
 
 def cluster_codes(labels: Any, count: int, noise: Any) -> Array:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nearfield._engine.formula import Fold, Formula, Given
+from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure, Tiled
 from nearfield._engine.preparation import Preparation, preparer
 from nearfield._engine.staging import Pointer, along_row, fold_row, when
@@ -101,13 +102,16 @@ class UnitRows(Preparation):
 
 def angular_measure(formula: Formula, centred: bool, setting: Setting, w: Any = None) -> Measure:
     unit_rows, parameters = UnitRows(centred=centred, weighted=w is not None), []
+    geometry = Geometry("direction", is_euclidean=True)
     if w is not None:
         weights = setting.weights(w, relative=True)
         parameters = [weights.argmax(), *(weights / weights.sum())]
+        unweighting = np.sqrt(np.divide(weights.sum(), weights, out=np.zeros_like(weights), where=weights > 0))
+        geometry = Geometry("direction", is_euclidean=True, unweighting=unweighting)
     prepare = preparer(unit_rows, setting.columns, setting.dtype, parameters)
     cause = "correlation is undefined for a constant row" if centred else "cosine is undefined for a row of zeros"
     sparse = None if centred or w is not None else (formula, unit_rows)
-    return Tiled(formula, setting.dtype, setting.columns, (), prepare, cause, sparse)
+    return Tiled(formula, setting.dtype, setting.columns, (), prepare, cause, sparse, geometry)
 
 
 _AXIOMS = Axioms(identity=False, triangle=False)

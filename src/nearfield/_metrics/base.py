@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,8 +132,9 @@ class Metric:
     """The keyword arguments that it takes; None for any."""
     column_names: tuple[Hashable, ...] | None = None
 
-    def __init__(self) -> None:
-        self._measures: dict[Hashable, Measure] = {}
+    @cached_property
+    def _measures(self) -> dict[Hashable, Measure]:
+        return {}
 
     def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
         return read_numbers(tables, names)
@@ -157,7 +159,6 @@ class Named(Metric):
         reader: Reader = read_numbers,
         data: str = "real",
     ) -> None:
-        super().__init__()
         self.name, *self.aliases = names.split()
         self.parameters, self.axioms = tuple(parameters.split()), axioms
         self.formula, self.good_for, self.data = formula, good_for, data

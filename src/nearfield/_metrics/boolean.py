@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from nearfield._engine.formula import Formula, Given
-from nearfield._engine.measure import Array, Measure, Tiled
+from nearfield._engine.measure import Array, Tiled
 from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import preparer
 from nearfield._engine.staging import Cell, Pointer, along_row
@@ -143,7 +143,7 @@ def _readable(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(f"i{dtype.itemsize}")
 
 
-def boolean_measure(rule: str, setting: Setting, w: Any = None) -> Measure:
+def boolean_measure(rule: str, setting: Setting, w: Any = None) -> Tiled:
     dtype, columns, ranking = setting.dtype, setting.columns, setting.purpose is Purpose.RANK
     truths = Truths(infinite=ranking)
     if w is not None:

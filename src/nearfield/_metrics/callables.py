@@ -120,7 +120,6 @@ class FunctionMetric(Metric):
     parameters = None
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__()
         self.function, self.name = function, getattr(function, "__name__", "function")
 
     def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:

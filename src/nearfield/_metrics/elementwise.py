@@ -81,7 +81,6 @@ class ElementwiseMetric(Stored, Metric):
     name = "elementwise"
 
     def __init__(self, term: Tape, combine: str, finish: Tape) -> None:
-        super().__init__()
         self._term, self._combine, self._finish = term, combine, finish
         self.parameters = ("w",) if combine in ("sum", "mean") else ()
 

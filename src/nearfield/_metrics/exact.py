@@ -25,8 +25,8 @@ class _SplitWhenLong(Tiled):
         def prepare(block: Array) -> Array:
             return then(split_rows(block)) if then else split_rows(block)
 
-        measure.prepare, measure.undefined, measure.skips_missing = prepare, self.undefined, self.skips_missing
-        return measure
+        kept = {name: getattr(self, name) for name in ("undefined", "skips_missing", "geometry")}
+        return measure.changed(prepare=prepare, is_plain=False, **kept)
 
     def against(self, records: Table, others: Table) -> Measure:
         return self._split if exceeds_float64(others) or (records is not others and exceeds_float64(records)) else self

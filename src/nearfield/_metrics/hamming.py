@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nearfield._engine.formula import Formula, Given
+from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._engine.symbolic import Value, where
 from nearfield._inputs.labels import as_labels
@@ -35,11 +36,18 @@ class Mismatches(Formula):
 
 def _hamming_measure(rule: str, setting: Setting, w: Any = None) -> Measure:
     if w is None and all(table.dtype.kind == "b" for table in setting.tables):
-        return boolean_measure(rule, setting)
+        return boolean_measure(rule, setting).changed(geometry=Geometry("mode"))
     weights = None if w is None else setting.weights(w, relative=rule != "hamming_count")
     parameters = [setting.columns] if weights is None else [weights.sum(), *weights]
     formula, marking = Mismatches(rule=rule, weighted=w is not None), Marked(infinite=setting.purpose is Purpose.RANK)
-    return exact_measure(formula, setting, parameters, marking, sparse=(formula, marking) if w is None else None)
+    return exact_measure(
+        formula,
+        setting,
+        parameters,
+        marking,
+        sparse=(formula, marking) if w is None else None,
+        geometry=Geometry("mode"),
+    )
 
 
 def _hamming(rule: str, names: str, formula: str = "", good_for: str = "") -> Named:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfield._engine.blocks import row_blocks
 from nearfield._engine.formula import Fold, Formula, Given
+from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._engine.symbolic import lesser, where
 from nearfield._inputs.labels import Mixed, as_mixed
@@ -74,11 +75,13 @@ class GowerMean(Formula):
         return total[0] / total[1] + _marks(given)
 
 
-def _skipping_measure(kind: Any, setting: Setting, parameters: Any = ()) -> Measure:
+def _skipping_measure(kind: Any, setting: Setting, geometry: Geometry, parameters: Any = ()) -> Measure:
     # An infinite cell opposite a missing one would go unseen.
     marking = Marked(missing=False, infinite=True) if setting.purpose is Purpose.RANK else None
     cause = "it shares no cell that is not missing"
-    measure = exact_measure(kind(marked=bool(marking)), setting, parameters, marking, undefined=cause)
+    measure = exact_measure(
+        kind(marked=bool(marking)), setting, parameters, marking, undefined=cause, geometry=geometry
+    )
     measure.skips_missing = True
     return measure
 
@@ -101,7 +104,12 @@ def gower_measure(ranges: Array, setting: Setting, w: Any = None) -> Measure:
     huge = float(np.finfo(setting.dtype).max)
     scale = np.minimum(np.divide(1, ranges, out=np.full_like(ranges, huge), where=ranges > 1 / huge), huge)
     weights = np.ones(setting.columns) if w is None else setting.weights(w, relative=True)
-    return _skipping_measure(GowerMean, setting, [*scale, *np.where(ranges > 0, np.inf, 1), *weights])
+    return _skipping_measure(
+        GowerMean,
+        setting,
+        Geometry("median or mode", categories=ranges == 0, column_weights=weights),
+        [*scale, *np.where(ranges > 0, np.inf, 1), *weights],
+    )
 
 
 def _named_gower(setting: Setting, w: Any = None) -> Measure:
@@ -116,7 +124,7 @@ _AXIOMS = Axioms(identity=False, triangle=False)
 METRICS = (
     Named(
         "nan_euclidean",
-        lambda setting: _skipping_measure(NanEuclidean, setting),
+        lambda setting: _skipping_measure(NanEuclidean, setting, Geometry("mean", squares=True)),
         axioms=_AXIOMS,
         data="incomplete",
         formula=r"\sqrt{\tfrac{n}{n_\text{present}} \sum_\text{present} (x - y)^2}",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearfield._engine.formula import Formula, Given
+from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Array, Measure, Table, Tiled
 from nearfield._engine.packing import as_rows
 from nearfield._engine.symbolic import Value
@@ -32,7 +33,8 @@ class Whitened(Tiled):
 
     def __init__(self, whitener: Array, origin: Array | None, dtype: np.dtype[Any]) -> None:
         columns = len(whitener)
-        super().__init__(Euclidean(), dtype, columns)
+        super().__init__(Euclidean(), dtype, columns, geometry=Geometry("mean", squares=True, is_euclidean=True))
+        self.is_plain = False
         self._whitener, self._has_origin = whitener.astype(dtype), origin is not None
         self._whitening = Tiled(Whitening(), dtype, columns)
         self._origin = np.zeros(columns, dtype) if origin is None else origin.astype(dtype)
@@ -45,9 +47,7 @@ class Whitened(Tiled):
         for at in range(others.shape[0]):
             row = dense(others[at : at + 1])[0].astype(self.dtype)
             if all_finite(row):
-                adapted = object.__new__(type(self))
-                adapted.__dict__ = self.__dict__ | {"_origin": row}
-                return adapted
+                return self.changed(_origin=row)
         return self
 
     def temporary_bytes(self, table: Table) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfield._engine.elementary import is_finite, positive_power
 from nearfield._engine.formula import Fold, Formula, Given
+from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._engine.staging import only_where
 from nearfield._engine.symbolic import greater_size, where
@@ -106,6 +107,10 @@ class Euclidean(SquaredEuclidean):
     is_squared_distance = False
     rescaled = Norm.rescaled
 
+    @property
+    def squared(self) -> Formula | None:
+        return SquaredEuclidean(weighting=self.weighting, split=self.split) if type(self) is Euclidean else None
+
     def root(self, key: Any, given: Given) -> Any:
         return np.sqrt(key)
 
@@ -160,7 +165,11 @@ def _norm_measure(setting: Setting, p: float, w: Any, squared: bool = False) -> 
     formula, scalars = _formula(p, np.finfo(setting.dtype), weighting=weighting)
     formula = SquaredEuclidean(weighting=formula.weighting) if squared else formula
     sparse = (formula, None) if w is None and p != math.inf else None
-    return exact_measure(formula, setting, [*scalars, *factors], sparse=sparse)
+    geometry = Geometry("median" if p == 1 else None)
+    if p == 2:
+        stretch = {None: 1.0, "w": np.sqrt(factors), "scale": factors}[weighting]
+        geometry = Geometry("mean", squares=not squared, is_euclidean=True, scales=stretch)
+    return exact_measure(formula, setting, [*scalars, *factors], sparse=sparse, geometry=geometry)
 
 
 def _fits(factors: Array, dtype: np.dtype[Any]) -> bool:
@@ -184,7 +193,12 @@ def standardised_measure(deviations: Array, setting: Setting) -> Measure:
     """A column with no deviation was constant where it was estimated, and counts for nothing."""
     with np.errstate(over="ignore"):
         scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 0)
-    return exact_measure(Euclidean(weighting="scale"), setting, _scales(scales, setting, "V"))
+    return exact_measure(
+        Euclidean(weighting="scale"),
+        setting,
+        _scales(scales, setting, "V"),
+        geometry=Geometry("mean", True, True, scales),
+    )
 
 
 def _estimated_variances(tables: list[Table], setting: Setting) -> Measure:

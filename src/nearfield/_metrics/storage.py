@@ -1,4 +1,4 @@
-"""Pickles of metric objects: plain attributes and a format version, never compiled code."""
+"""Pickles of metrics and estimators: plain attributes and a format version, never compiled code."""
 
 from typing import Any
 
@@ -15,4 +15,4 @@ class Stored:
                 f"this {type(self).__name__} was stored in format {state['format']}, and this version of nearfield "
                 f"reads up to format {FORMAT}. Upgrade nearfield."
             )
-        vars(self).update({name: value for name, value in state.items() if name != "format"}, _measures={})
+        vars(self).update({name: value for name, value in state.items() if name != "format"})

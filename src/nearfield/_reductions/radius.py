@@ -10,7 +10,7 @@ from numba import types
 
 from nearfield._engine.kdtree import Tree
 from nearfield._engine.lanes import data, staged
-from nearfield._engine.measure import Array, Measure, Table
+from nearfield._engine.measure import Array, Measure, Table, Tiled
 from nearfield._engine.staging import Cell, Pointer, each_set_bit, when
 from nearfield._engine.sweep import Reduction, always_sure, rows_within
 from nearfield._engine.symbolic import INT64, Value, intrinsic, lane_bits, lane_numbers, where
@@ -23,7 +23,7 @@ _INDEX, _PLACE = np.dtype(np.intp), np.dtype(np.int32)
 
 
 @staged
-def set_radius(state: Pointer, lanes: Value, radius: Value) -> None:
+def _set_radius(state: Pointer, lanes: Value, radius: Value) -> None:
     state.store(where(lane_numbers(state.panel_lanes) < lanes, radius.to(state.element), math.nan))
 
 
@@ -46,8 +46,8 @@ def _append(state: Pointer, tile: Pointer, record: Value, first: Value, count: V
 
 
 @helper
-def _start(job: Native, state: Native, record: int, lanes: int) -> None:
-    set_radius(state, lanes, job[0])
+def start_at_radius(job: Native, state: Native, record: int, lanes: int) -> None:
+    _set_radius(state, lanes, job[0])
 
 
 @helper
@@ -61,7 +61,7 @@ def _fold(job: Native, state: Native, record: int, lanes: int, tile: Native, fir
 @functools.cache
 def _reduction(dtype: np.dtype[Any]) -> Reduction:
     arrays = [array_type(kind, 1, writable=True) for kind in (_PLACE, _PLACE, dtype, _INDEX)]
-    return Reduction("radius", dtype, _start, _fold, always_sure, types.Tuple([types.float64, *arrays]))
+    return Reduction("radius", dtype, start_at_radius, _fold, always_sure, types.Tuple([types.float64, *arrays]))
 
 
 def largest_within(radius: float, dtype: np.dtype[Any]) -> float:
@@ -69,6 +69,18 @@ def largest_within(radius: float, dtype: np.dtype[Any]) -> float:
     with np.errstate(over="ignore"):
         rounded = dtype.type(radius)
     return float(rounded if float(rounded) <= radius else np.nextafter(rounded, dtype.type(-np.inf)))
+
+
+def for_threshold(measure: Measure, radius: float) -> tuple[Measure, float]:
+    """A measure and radius that admit just the same pairs, without a square root where that is safe."""
+    real, bound, limits = measure.dtype.type, largest_within(radius, measure.dtype), np.finfo(measure.dtype)
+    squared = measure.formula.squared if isinstance(measure, Tiled) else None
+    if not (isinstance(measure, Tiled) and squared and limits.smallest_normal**0.25 < bound < limits.max**0.25):
+        return measure, bound
+    key = real(bound) ** 2 * (1 + 8 * limits.eps)
+    while np.sqrt(key) > bound:
+        key = np.nextafter(key, real(0))
+    return measure.with_formula(squared), float(key)
 
 
 class Hits(NamedTuple):

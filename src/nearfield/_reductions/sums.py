@@ -8,7 +8,7 @@ from numba import types
 
 from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.staging import Cell, Pointer, loop, when
-from nearfield._engine.sweep import Reduction, always_sure
+from nearfield._engine.sweep import Reduction, always_sure, no_state
 from nearfield._engine.symbolic import FLOATS, Value, across_lanes, constant, lane_numbers, where
 from nearfield._runtime.compiler import Native, array_type, helper
 
@@ -41,11 +41,6 @@ _add_tile = staged(_emit, types.none)
 
 
 @helper
-def _start(job: Native, state: Native, record: int, lanes: int) -> None:
-    pass
-
-
-@helper
 def _fold(job: Native, state: Native, record: int, lanes: int, tile: Native, first: int, count: int) -> None:
     labels, weights, offset, sums, mirrored = job
     others = advance(data(labels), first), advance(data(weights), first)
@@ -63,4 +58,4 @@ def sums_reduction(dtype: np.dtype[Any]) -> Reduction:
     real = np.dtype(np.float64)
     sums, mirrored = array_type(real, writable=True), array_type(real, 1, writable=True)
     job = types.Tuple([array_type(np.dtype(np.intp), 1), array_type(real, 1), types.intp, sums, mirrored])
-    return Reduction("sums", dtype, _start, _fold, always_sure, job)
+    return Reduction("sums", dtype, no_state, _fold, always_sure, job)

@@ -5,13 +5,17 @@ release the GIL and run on an ordinary pool.
 """
 
 import contextlib
+import contextvars
 import functools
+import itertools
+import operator
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from nearfield._runtime import progress
 from nearfield._runtime.options import thread_count
 
 WAVE = 64
@@ -32,6 +36,9 @@ if hasattr(os, "register_at_fork"):
 
 def run(task: Callable[[_Block], _Result], blocks: Sequence[_Block], parallel: bool = True) -> list[_Result]:
     """`task` of each block, in order. The calling thread works too, so Ctrl-C gets in between blocks."""
+    if len(blocks) > 1 and progress.wants_bar():
+        with progress.bar("nearfield", len(blocks), "blocks") as on_step:
+            return run(lambda block: (task(block), on_step(1))[0], blocks, parallel)
     threads = min(thread_count(), len(blocks)) if parallel and len(blocks) > 1 else 1
     if threads == 1:
         return [task(block) for block in blocks]
@@ -56,7 +63,7 @@ def run(task: Callable[[_Block], _Result], blocks: Sequence[_Block], parallel: b
     try:
         with contextlib.suppress(RuntimeError):  # the pool refuses work once the main thread has returned
             for _ in range(threads - 1):
-                helpers.append(_pool(thread_count() - 1).submit(work))
+                helpers.append(_pool(thread_count() - 1).submit(contextvars.copy_context().run, work))
         work()
     finally:
         waiting.clear()
@@ -65,3 +72,9 @@ def run(task: Callable[[_Block], _Result], blocks: Sequence[_Block], parallel: b
         if error is not None:
             raise error
     return results
+
+
+def total(task: Callable[[_Block], _Result], blocks: Sequence[_Block]) -> _Result:
+    """The sum of the tasks' results, taken in the order of the blocks."""
+    waves = (run(task, blocks[start : start + WAVE]) for start in range(0, len(blocks), WAVE))
+    return functools.reduce(operator.iadd, itertools.chain.from_iterable(waves))

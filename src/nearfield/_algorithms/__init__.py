@@ -1,0 +1,1 @@
+"""The steps of each clustering method. All distances come from a measure."""

@@ -1,0 +1,109 @@
+"""The centre that minimises a metric's objective, and that objective."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nearfield._algorithms.means import Means, SparseMeans
+from nearfield._algorithms.medians import Medians
+from nearfield._algorithms.records import Records
+from nearfield._engine.blocks import row_blocks
+from nearfield._engine.measure import Array, Measure, Table
+from nearfield._inputs.numbers import FLOAT64
+from nearfield._inputs.tables import dense, is_sparse
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import bind
+from nearfield._reductions.matrix import fill_matrix
+from nearfield._runtime import threads
+
+
+def record_costs(table: Table, measure: Measure, distances: Array) -> Array:
+    """Each record's part in the objective, from its distance to its centre.
+
+    A metric that skips missing cells scales the rest up to all columns. The objective undoes that: it sums over
+    the cells present, which is what their plain mean, median or mode minimises.
+    """
+    with np.errstate(over="ignore"):
+        costs = distances.astype(np.float64) ** (2 if measure.geometry.squares else 1)
+    if measure.skips_missing and not is_sparse(table):
+        for block in row_blocks(len(costs), 0, 8 * table.shape[1]):
+            costs[block] *= np.average(~np.isnan(table[block]), axis=1, weights=measure.geometry.column_weights)
+    return costs
+
+
+class Centres:
+    """Finds and moves centres for records whose measure has a `centre` rule."""
+
+    def __init__(self, records: Records) -> None:
+        self.records, self.measure, table = records, records.measure, records.table
+        self.dtype = table.dtype if self.measure.geometry.centre == "mode" else self.measure.dtype
+        if self.measure.geometry.centre in ("mean", "direction"):
+            self.means = Means(records)
+            self.rule: Means | Medians = self._sparse_means() or self.means
+        elif is_sparse(table):
+            raise TypeError("sparse X needs a metric whose centre is a mean; use KMedoids, or X.toarray()")
+        else:
+            is_mode = {"mode": True, "median": False}.get(
+                self.measure.geometry.centre or "", self.measure.geometry.categories
+            )
+            self.rule = Medians(records, np.broadcast_to(is_mode, table.shape[1]))
+
+    def _sparse_means(self) -> Means | None:
+        table, measure = self.records.table, self.measure
+        if not is_sparse(table) or measure.skips_missing:
+            return None
+        lengths = np.ones((table.shape[0], 1))
+        if measure.geometry.centre == "direction":
+            if not getattr(measure.for_dense, "sparse", None):
+                return None
+            origin = np.zeros((1, table.shape[1]))
+            fill_matrix(*bind((table, origin), ("X", ""), "euclidean", {}, Purpose.MATRIX, FLOAT64), lengths)
+        return SparseMeans(self.records, lengths[:, 0])
+
+    def of_labels(self, labels: Array, old: Array) -> Array:
+        origins, rule = self.rule.origins(old), self.rule
+        blocks = self.records.blocks(len(old))
+        return rule.centers(threads.total(lambda block: rule.partial(block, labels, origins), blocks), labels, old)
+
+    @cached_property
+    def overall(self) -> Array:
+        """The centre of all the records, as one row."""
+        first = int(self.records.weights.argmax())
+        start = dense(self.records.table[first : first + 1]).astype(self.dtype)
+        return self.of_labels(np.zeros(self.records.count, np.intp), start)
+
+    def at(self, rows: Array) -> Array:
+        return self.completed(dense(self.records.take(rows)[:]).astype(self.dtype))
+
+    def completed(self, centers: Array) -> Array:
+        """A centre has every cell, so gaps take the overall centre's."""
+        return np.where(np.isnan(centers), self.overall, centers) if self.measure.skips_missing else centers
+
+    def objective(self, distances: Array) -> float:
+        costs, weights = record_costs(self.records.table, self.measure, distances), self.records.weights
+        with np.errstate(over="ignore"):
+            return float(np.multiply(costs, weights, out=np.zeros_like(costs), where=weights > 0).sum())
+
+    @cached_property
+    def spread(self) -> float:
+        """The typical distance to the overall centre, per column: for Euclidean, the root of the mean variance."""
+        distances = self.records.nearest(self.overall)[1][0]
+        return self.norm(distances, self.rule.weights / self.rule.weights.sum() / self.overall.shape[1])
+
+    def norm(self, distances: Array, weights: Array | float = 1) -> float:
+        """The weighted sum, or for a metric that squares, the root of the sum of squares."""
+        if not self.measure.geometry.squares:
+            return float((distances * weights).sum(dtype=np.float64))
+        largest = float(distances.max())
+        return largest and largest * float(np.sqrt(((distances / largest) ** 2 * weights).sum(dtype=np.float64)))
+
+    def shifts(self, old: Array, new: Array) -> Array:
+        shifts, measure = np.empty(len(old), self.measure.dtype), self.measure.for_dense
+        measure.zip(measure.rows(old), measure.rows(new), shifts)
+        return shifts
+
+    def have_settled(self, shifts: Array, tol: float) -> bool:
+        """scikit-learn's rule, for any metric: the centres' total cost of moving is within `tol` of a column's."""
+        return not shifts.any() or (
+            tol > 0 and self.norm(shifts) <= tol ** (0.5 if self.measure.geometry.squares else 1) * self.spread
+        )

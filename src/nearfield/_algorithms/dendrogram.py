@@ -1,0 +1,53 @@
+"""SciPy's linkage matrix from a list of merges, and flat clusters from that."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfield._engine.forest import group_numbers, join, root_of
+from nearfield._engine.lanes import data
+from nearfield._engine.measure import Array
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+
+
+class Merges(NamedTuple):
+    """A record from each side, and the height. A merge is no lower than those within it, and listed after them."""
+
+    firsts: Array
+    seconds: Array
+    heights: Array
+
+
+def _number(firsts: Native, seconds: Native, parents: Native, nodes: Native, sizes: Native, out: Native) -> None:
+    for at in range(len(out)):
+        a, b = root_of(data(parents), firsts[at]), root_of(data(parents), seconds[at])
+        out[at, 0], out[at, 1], out[at, 3] = min(nodes[a], nodes[b]), max(nodes[a], nodes[b]), sizes[a] + sizes[b]
+        root = join(data(parents), a, b)
+        nodes[root], sizes[root] = len(parents) + at, sizes[a] + sizes[b]
+
+
+@functools.cache
+def _number_kernel() -> Kernel:
+    numbers = array_type(np.dtype(np.intp), 1, writable=True)
+    return kernel(_number, (*[numbers] * 5, array_type(np.dtype(np.float64), writable=True)))
+
+
+def linkage_matrix(merges: Merges) -> Array:
+    order, count = merges.heights.argsort(kind="stable"), len(merges.heights) + 1
+    matrix = np.empty((count - 1, 4))
+    matrix[:, 2] = merges.heights[order]
+    state = np.arange(count), np.arange(count), np.ones(count, np.intp)
+    _number_kernel()(merges.firsts[order], merges.seconds[order], *state, matrix)
+    return matrix
+
+
+def cut(matrix: Array, clusters: int) -> Array:
+    """Labels from all but the last `clusters - 1` merges, so ties cannot change their number."""
+    count, children = len(matrix) + 1, matrix[: len(matrix) + 1 - clusters, :2].astype(np.intp)
+    # Numbered backwards, each node's parent is lower than itself, as the forest needs.
+    last = count + len(children) - 1
+    parents = np.arange(last + 1)
+    parents[last - children] = (last - count - np.arange(len(children)))[:, None]
+    _, firsts, groups = np.unique(group_numbers(parents)[::-1][:count], return_index=True, return_inverse=True)
+    return firsts.argsort().argsort()[groups]

@@ -1,0 +1,63 @@
+"""Fuzzy c-means (Bezdek, 1981): centres are means weighted by membership to the power m."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearfield._algorithms.centres import Centres, record_costs
+from nearfield._algorithms.lloyd import Fit
+from nearfield._engine.measure import Array, Measure
+from nearfield._reductions.weights import weigh
+from nearfield._runtime import threads
+
+_MERGED = 0.25
+
+
+def membership_power(measure: Measure, m: float) -> float:
+    """Memberships go by cost^(-1 / (m - 1)), and the cost is the distance or its square."""
+    return (2 if measure.geometry.squares else 1) / (m - 1)
+
+
+def fuzzy_means(
+    centres: Centres, centers: Array, m: float, on_zero: str, max_iter: int, tol: float, on_step: Callable[[int], Any]
+) -> Fit:
+    records, measure, means = centres.records, centres.measure, centres.means
+    q, blocks = membership_power(measure, m), records.blocks(4 * len(centers), len(centers) * measure.dtype.itemsize)
+
+    def shares_of(block: slice) -> tuple[Array, Array]:
+        distances, _ = measure.block(records.rows(block), rows)
+        shares = np.empty_like(distances)
+        if weigh(q, on_zero, distances, shares):
+            row = int(np.isnan(shares[:, 0]).argmax())
+            if (distances[row] == 0).any():
+                raise ValueError(f"row {block.start + row} of X is at zero distance from a centre, and on_zero='raise'")
+            raise records.undefined(block.start + row)
+        return distances, shares
+
+    for iteration in range(1, max_iter + 1):  # noqa: B007
+        rows, origins = measure.rows(centers), means.origins(centers)
+        sums = threads.total(lambda block: means.soft_partial(block, shares_of(block)[1], m, origins), blocks)  # noqa: B023
+        old, centers = centers, means.centers(sums, None, centers)
+        on_step(1)
+        if centres.have_settled(centres.shifts(old, centers), tol):
+            break
+
+    # sum_k u_k^m cost_k = least cost * (its u)^(m - 1)
+    rows, ((labels,), (distances,)) = measure.rows(centers), records.nearest(centers)
+    largest = np.concatenate(
+        records.run(lambda block: shares_of(block)[1][np.arange(block.stop - block.start), labels[block]], blocks)
+    )
+    costs = record_costs(records.table, measure, distances) * largest ** (m - 1)
+    return Fit(centers, labels, float((costs * records.weights)[records.weights > 0].sum()), iteration)
+
+
+def has_collapsed(centres: Centres, fit: Fit) -> bool:
+    """Whether two centres lie far closer together than the means of the records nearest to each."""
+    if len(fit.centers) == 1:
+        return False
+    if not np.bincount(fit.labels, centres.records.weights, len(fit.centers)).all():
+        return True
+    measure, hard = centres.measure.for_dense, centres.of_labels(fit.labels, fit.centers)
+    soft_apart, hard_apart = (measure.block(measure.rows(each), measure.rows(each))[0] for each in (fit.centers, hard))
+    return bool((soft_apart < hard_apart * _MERGED ** (1 if measure.geometry.squares else 2)).any())

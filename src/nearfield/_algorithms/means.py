@@ -1,0 +1,165 @@
+"""Weighted means of clusters, summed in float64 as offsets from the old centres so that no digits are lost."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from nearfield._algorithms.records import Records
+from nearfield._engine.elementary import positive_power
+from nearfield._engine.lanes import advance, data, staged, step
+from nearfield._engine.measure import Array
+from nearfield._engine.packing import as_rows
+from nearfield._engine.scratch import aligned_zeros
+from nearfield._engine.staging import Pointer, along_row, loop, when
+from nearfield._engine.symbolic import Value, constant, where
+from nearfield._engine.tuning import REGISTER_BYTES
+from nearfield._inputs.tables import dense, is_sparse
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+
+_REAL, _LANES = np.dtype(np.float64), REGISTER_BYTES // 8
+_REALS, _LABELS = array_type(_REAL, 1), array_type(np.dtype(np.intp), 1)
+
+
+def _add_row(
+    skips_missing: bool, row: Pointer, width: Value, weight: Value, origins: Any, sums: Any, cluster: Value
+) -> None:
+    """A cluster's sums are a row of offsets, then their total weights: one for each column if cells are skipped."""
+    origin, own, padded = origins[0] + cluster * origins[1], sums[0] + cluster * sums[1], origins[1]
+
+    def add(at: Value, valid: Value | None) -> None:
+        offset = (row + at).load(_LANES, valid).wide - (origin + at).load(_LANES)
+        if skips_missing:
+            total = own + (padded + at)
+            total.store(total.load(_LANES) + where(offset == offset, weight, 0))
+            offset = where(offset == offset, offset, 0)
+        (own + at).store((own + at).load(_LANES) + offset * weight)
+
+    along_row(width, _LANES, add)
+    if not skips_missing:
+        (own + padded).store(own[padded] + weight)
+
+
+@functools.cache
+def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
+    add_row = staged(functools.partial(_add_row, skips_missing))
+
+    def add_to_own(rows: Native, weights: Native, labels: Native, origins: Native, sums: Native) -> None:
+        from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
+        for i in range(len(rows)):
+            add_row(advance(data(rows), i * step(rows)), rows.shape[1], weights[i], from_origins, to_sums, labels[i])
+
+    return kernel(add_to_own, (array_type(dtype), _REALS, _LABELS, array_type(_REAL), array_type(_REAL)), skips_missing)
+
+
+@functools.cache
+def _soft_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
+    @staged
+    def raise_to(shares: Pointer, count: Value, m: Value) -> None:
+        lanes = shares.register_lanes
+
+        def apply(power: Any) -> None:
+            along_row(
+                count, lanes, lambda at, valid: (shares + at).store(power((shares + at).load(lanes, valid)), valid)
+            )
+
+        with when(m == 2):
+            apply(lambda share: share * share)
+        with when(m != 2):
+            apply(lambda share: positive_power(share, (constant(0, share.element, lanes) + m)))
+
+    @staged
+    def add_row(
+        row: Pointer, width: Value, weight: Value, shares: Pointer, count: Value, origins: Any, sums: Any
+    ) -> None:
+        with loop(0, count) as cluster:
+            _add_row(skips_missing, row, width, weight * shares[cluster].wide, origins, sums, cluster)
+
+    def add_to_all(rows: Native, weights: Native, shares: Native, m: float, origins: Native, sums: Native) -> None:
+        raise_to(data(shares), shares.size, m)
+        from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
+        for i in range(len(rows)):
+            row, own = advance(data(rows), i * step(rows)), advance(data(shares), i * len(sums))
+            add_row(row, rows.shape[1], weights[i], own, len(sums), from_origins, to_sums)
+
+    rows, reals = array_type(dtype), array_type(_REAL)
+    return kernel(add_to_all, (rows, _REALS, rows, types.float64, reals, reals), skips_missing)
+
+
+class Means:
+    """The mean rule. `partial` sums one block, on any thread, and `centers` finishes the sum of those."""
+
+    def __init__(self, records: Records) -> None:
+        self.records, self.measure, self.columns = records, records.measure, int(records.table.shape[1])
+        self.weights = records.weights / records.weights.max()
+        self._padded = -(-self.columns // _LANES) * _LANES
+        self.by_direction = self.measure.geometry.centre == "direction"
+        self._in_rows = self.by_direction or (self.measure.is_plain and not is_sparse(records.table))
+
+    def averaged(self, block: slice) -> Array:
+        """The rows whose mean is the centre: as given, or the unit rows."""
+        if self._in_rows and not is_sparse(self.records.table):
+            return self.records.rows(block)
+        given = dense(self.records.table[block])
+        return self.measure.for_dense.rows(given) if self.by_direction else as_rows(given, self.measure.dtype)
+
+    def origins(self, centers: Array) -> Array:
+        origins = aligned_zeros(len(centers), self._padded)
+        if not self.by_direction:
+            origins[:, : self.columns] = np.nan_to_num(centers) if self.measure.skips_missing else centers
+        return origins
+
+    def _sums(self, origins: Array) -> Array:
+        return aligned_zeros(len(origins), self._padded + (self._padded if self.measure.skips_missing else _LANES))
+
+    def partial(self, block: slice, labels: Array, origins: Array) -> Array:
+        sums, add = self._sums(origins), _hard_kernel(self.measure.skips_missing, self.measure.dtype)
+        add(self.averaged(block), self.weights[block], labels[block], origins, sums)
+        return sums
+
+    def soft_partial(self, block: slice, shares: Array, m: float, origins: Array) -> Array:
+        """Each record counts for every cluster by its share to the power m. `shares` is overwritten."""
+        sums, add = self._sums(origins), _soft_kernel(self.measure.skips_missing, self.measure.dtype)
+        add(self.averaged(block), self.weights[block], shares, m, origins, sums)
+        return sums
+
+    def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:
+        totals = sums[:, self._padded :][:, : self.columns if self.measure.skips_missing else 1]
+        offsets = np.divide(sums[:, : self.columns], totals, out=np.zeros(old.shape), where=totals > 0)
+        if self.by_direction:
+            return self.from_directions(offsets, old)
+        return np.where(totals > 0, np.nan_to_num(old) + offsets, old).astype(old.dtype)
+
+    def from_directions(self, means: Array, old: Array) -> Array:
+        """Where unit rows cancel, any direction is as good as another, so the old one stays."""
+        return np.where(means.any(axis=1, keepdims=True), means * self.measure.geometry.unweighting, old).astype(
+            old.dtype
+        )
+
+
+class SparseMeans(Means):
+    """Sums of the stored cells alone, in one pass of their own."""
+
+    def __init__(self, records: Records, lengths: Array) -> None:
+        super().__init__(records)
+        self._factors = self.weights / lengths
+
+    def origins(self, centers: Array) -> Array:
+        return centers
+
+    def partial(self, block: slice, labels: Array, origins: Array) -> Array:
+        return np.zeros(0)
+
+    def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:
+        from scipy.sparse import csc_array
+
+        assert labels is not None
+        totals = np.bincount(labels, self.weights, len(old))
+        shares = self._factors / np.where(totals > 0, totals, 1)[labels]
+        members = csc_array((shares, labels, np.arange(len(labels) + 1)), shape=(len(old), len(labels)))
+        means = (members.tocsr() @ self.records.table).toarray()
+        if self.by_direction:
+            return self.from_directions(means, old)
+        means[totals == 0] = old[totals == 0]
+        return means.astype(old.dtype, copy=False)

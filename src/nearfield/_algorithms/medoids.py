@@ -1,0 +1,104 @@
+"""FasterPAM (Schubert and Rousseeuw, 2021): swap a medoid for a record whenever that lowers the loss.
+
+Candidates are weighed a batch at a time, side by side in the lanes, and need no stored matrix.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearfield._algorithms.lloyd import Fit
+from nearfield._algorithms.records import Records
+from nearfield._engine.measure import Array
+from nearfield._engine.scratch import aligned_zeros
+from nearfield._engine.tuning import HANDOFF_NS
+from nearfield._reductions.search import search
+from nearfield._reductions.swaps import swaps_reduction
+from nearfield._runtime import threads
+
+# Fixed, so that the swaps taken depend neither on the threads nor on the CPU.
+_BATCH, _SHARE, _RETRIED = 256, 64, 16
+_LEAST_GAIN = 1e-12  # of the loss; less is rounding
+
+
+class _Medoids:
+    """`records` measure from a record to a medoid, and `reverse` from a medoid to a record."""
+
+    def __init__(self, records: Records, reverse: Records, rows: Array) -> None:
+        self.records, self.reverse, self.rows = records, reverse, rows.copy()
+        self.weights = records.weights / records.weights.max()
+        self.index, self.distance = records.nearest(records.take(rows), 2)
+        self.is_free = self.weights > 0
+        self.is_free[rows] = False
+
+    def best_swaps(self, candidates: Array) -> tuple[Array, Array]:
+        """For each candidate, the change in loss from its best swap, and the place of the medoid that would go."""
+        measure = self.reverse.measure
+
+        def weigh(share: Array) -> Array:
+            changes = aligned_zeros(len(self.rows) + 1, _SHARE)
+            job = self.index[0], *self.distance, self.weights, changes
+            rows = measure.rows(self.reverse.take(share)[:])
+            if measure.sweep(swaps_reduction(measure.dtype), rows, self.reverse.all_rows, job):
+                is_finite = np.isfinite(measure.block(rows, self.reverse.all_rows)[0]).all(axis=1)
+                if not is_finite.all():
+                    raise self.records.undefined(int(share[is_finite.argmin()]))
+            return (changes[:-1] + changes[-1])[:, : len(share)]
+
+        shares = [candidates[start : start + _SHARE] for start in range(0, len(candidates), _SHARE)]
+        is_long = len(candidates) * self.records.count * measure.pair_ns > HANDOFF_NS
+        changes = np.hstack(threads.run(weigh, shares, is_long))
+        return changes.min(axis=0), changes.argmin(axis=0)
+
+    def swap(self, place: int, row: int) -> None:
+        """Only the records that the newcomer is near, or that lose one of their two, need a new search."""
+        self.is_free[self.rows[place]], self.is_free[row], self.rows[place] = True, False, row
+        records = self.records
+        distances = records.measure.block(records.all_rows, records.measure.rows(records.take(np.array([row]))[:]))[0][
+            :, 0
+        ]
+        affected = np.flatnonzero((distances < self.distance[1]) | (self.index[0] == place) | (self.index[1] == place))
+        found = search(records.take(affected), records.take(self.rows), records.measure, 2)
+        self.index[:, affected], self.distance[:, affected] = found[:2]
+
+    def improve(self, candidates: Array) -> bool:
+        """Take the best swap of the batch; then weigh the runners-up again, and so on."""
+        swapped, candidates = False, candidates[self.is_free[candidates]]
+        while len(candidates):
+            changes, places = self.best_swaps(candidates)
+            order = changes.argsort(kind="stable")[: _RETRIED + 1]
+            order = order[changes[order] < -_LEAST_GAIN * abs(float((self.distance[0] * self.weights).sum()))]
+            if len(order):
+                self.swap(int(places[order[0]]), int(candidates[order[0]]))
+                swapped = True
+            candidates = candidates[order[1:]]
+        return swapped
+
+
+def faster_pam(
+    records: Records,
+    reverse: Records,
+    start: Array,
+    max_iter: int,
+    random: np.random.RandomState,
+    on_step: Callable[[int], Any],
+) -> Fit:
+    """The `centers` of the result are row numbers, in order. An iteration tries every record once."""
+    medoids, order = _Medoids(records, reverse, start), random.permutation(records.count)
+    batches = [order[first : first + _BATCH] for first in range(0, len(order), _BATCH)]
+    turn = idle = 0
+    while idle < len(batches) and turn < max_iter * len(batches):
+        batch = batches[turn % len(batches)]
+        idle = 0 if medoids.improve(batch) else idle + 1
+        turn += 1
+        on_step(len(batch))
+    return medoid_fit(records, medoids.rows, -(-turn // len(batches)))
+
+
+def medoid_fit(records: Records, rows: Array, iterations: int) -> Fit:
+    rows = np.sort(rows)
+    (labels,), (distances,) = records.nearest(records.take(rows))
+    if np.isinf(distances).any():
+        raise records.undefined(int(np.isinf(distances).argmax()))
+    return Fit(rows, labels, float((distances * records.weights).sum()), iterations)

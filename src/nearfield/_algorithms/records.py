@@ -1,0 +1,121 @@
+"""The records of a fit, with their measure and weights."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.blocks import row_blocks
+from nearfield._engine.lookup import Lookup, row_numbers
+from nearfield._engine.measure import Array, Measure, Rows, Table
+from nearfield._engine.tuning import KEPT_BYTES
+from nearfield._inputs.tables import dense, take_rows
+from nearfield._reductions.matrix import fill_condensed, fill_matrix, fill_paired, resident
+from nearfield._reductions.search import search
+from nearfield._runtime import threads
+from nearfield._runtime.memory import allocate
+
+
+class Records:
+    """The table must be free of bad cells."""
+
+    def __init__(self, table: Table, measure: Measure, weights: Array) -> None:
+        self.table, self.measure, self.weights, self.count = table, measure, weights, int(table.shape[0])
+
+    @cached_property
+    def all_rows(self) -> Rows:
+        return resident(self.table, self.measure)
+
+    @cached_property
+    def _keeps_rows(self) -> bool:
+        return self.count * self.measure.temporary_bytes(self.table) <= KEPT_BYTES
+
+    def rows(self, block: slice) -> Rows:
+        """Converted once if that is small, and else afresh on each pass."""
+        return self.all_rows[block] if self._keeps_rows else self.measure.rows(self.table[block])
+
+    def take(self, rows: Array) -> Table:
+        return take_rows(self.table, rows)
+
+    def subset(self, rows: Array) -> "Records":
+        return Records(self.take(rows), self.measure, self.weights[rows])
+
+    def blocks(self, other_count: int, result_bytes: int = 0) -> list[slice]:
+        """Blocks that do not depend on the thread count, so that sums over them do not either."""
+        measure = self.measure
+        row_bytes = result_bytes if self._keeps_rows else result_bytes + measure.temporary_bytes(self.table)
+        if self._keeps_rows:
+            self.all_rows  # noqa: B018  (once, here, rather than on each thread)
+        if not measure.fuses(self.count, other_count):
+            row_bytes += min(other_count, 1 << 14) * measure.dtype.itemsize
+        return row_blocks(self.count, (other_count + 8) * measure.pair_ns + measure.row_ns, row_bytes, threads=4)
+
+    def run(self, task: Any, blocks: list[Any]) -> list[Any]:
+        return threads.run(task, blocks, self.measure.parallel)
+
+    def nearest(self, others: Table, k: int = 1) -> tuple[Array, Array]:
+        """Indices and distances, k x records."""
+        index, distance, _ = search(self.table, others, self.measure, k)
+        return index, distance
+
+    def require_defined(self) -> None:
+        """Raise for a record with no distance even to itself, such as a row of zeros under cosine."""
+        if self.measure.undefined is Measure.undefined or not self.measure.parallel:
+            return
+        own = np.empty(self.count, self.measure.dtype)
+        fill_paired(self.table, self.table, self.measure, own)
+        if np.isnan(own).any():
+            raise self.undefined(int(np.isnan(own).argmax()))
+
+    def undefined(self, row: int) -> ValueError:
+        return ValueError(f"row {row} of X has an undefined or infinite distance: {self.measure.undefined}")
+
+    def matrix(self, advice: str, symmetric: bool = False) -> Array:
+        """All the distances, which must be finite. If `symmetric`, the upper triangle stands for both."""
+        matrix = allocate((self.count, self.count), self.measure.dtype, advice)
+        if symmetric and not self.measure.parallel:  # spare a slow function half its calls
+            from scipy.spatial.distance import squareform
+
+            condensed = np.empty(self.count * (self.count - 1) // 2, matrix.dtype)
+            fill_condensed(self.table, self.measure, condensed)
+            matrix, flagged = squareform(condensed), 1
+        else:
+            flagged = fill_matrix(self.table, self.table, self.measure, matrix)
+        for block in row_blocks(self.count, 0, matrix[:1].nbytes) if flagged else ():
+            if not (finite := np.isfinite(matrix[block]).all(axis=1)).all():
+                raise self.undefined(block.start + int(finite.argmin()))
+        return matrix
+
+    def require_symmetric(self) -> None:
+        """Where the metric does not declare it, try it on a sample."""
+        if self.measure.for_dense.symmetric:
+            return
+        rows = np.unique(np.linspace(0, self.count - 1, 256 if self.measure.parallel else 16).astype(np.intp))
+        sample = self.subset(rows).matrix("")
+        apart = np.abs(sample - sample.T)
+        if apart.max() > 1e-5 * np.abs(sample).max():
+            i, j = np.unravel_index(apart.argmax(), apart.shape)
+            raise ValueError(
+                f"the metric must be symmetric, but d({rows[i]}, {rows[j]}) = {sample[i, j]:g} and "
+                f"d({rows[j]}, {rows[i]}) = {sample[j, i]:g}. Average the two, or use KMedoids."
+            )
+
+    def coordinates(self, block: slice, origin: Any = 0) -> Array:
+        """Float64 points between which the metric is Euclidean. `origin` is taken from the prepared rows first."""
+        measure = self.measure.for_dense
+        offsets = np.subtract(measure.rows(dense(self.table[block])), origin, dtype=np.float64)
+        is_split = offsets.shape[1] > self.table.shape[1]
+        return (offsets[:, ::2] + offsets[:, 1::2] if is_split else offsets) * measure.geometry.scales
+
+    def all_coordinates(self) -> Array:
+        sample = self.take(np.unique(np.linspace(0, self.count - 1, 15).astype(np.intp)))
+        origin = np.quantile(self.measure.for_dense.rows(dense(sample[:])), 0.5, axis=0, method="lower")
+        points = allocate(
+            self.table.shape, np.dtype(np.float64), "Ward linkage needs dense rows; average linkage does not."
+        )
+        for block in row_blocks(self.count, 0, points[:1].nbytes):
+            points[block] = self.coordinates(block, origin)
+        return points
+
+    def looked_up(self, matrix: Array) -> "Records":
+        return Records(row_numbers(self.count), Lookup(matrix, self.measure.dtype), self.weights)

@@ -1,0 +1,55 @@
+"""Single linkage: the minimum spanning tree by Borůvka's method, in linear memory.
+
+In each round every group but the largest takes its shortest edge out. A record's nearest outsider stays
+valid while it is outside, and its distance stays a lower bound after that, which spares most searches.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearfield._algorithms.dendrogram import Merges
+from nearfield._algorithms.records import Records
+from nearfield._engine.forest import join_pairs
+from nearfield._engine.measure import Array
+from nearfield._reductions.foreign import GROUP, nearest_foreign
+from nearfield._reductions.splitting import record_blocks
+
+
+def search_outside(records: Records, rows: Array, groups: Array, partners: Array, distances: Array) -> None:
+    """Set the partner and distance of these rows to the nearest record of another group."""
+    measure, others = records.measure, records.all_rows
+
+    def search(block: slice) -> None:
+        own = rows[block]
+        partners[own], distances[own] = nearest_foreign(
+            measure.rows(records.take(own)[:]), others, measure, groups[own], groups
+        )
+
+    records.run(search, record_blocks(rows[:, None], records.count, measure))
+
+
+def single_merges(records: Records, on_step: Callable[[int], Any]) -> Merges:
+    count = records.count
+    groups, partners, distances = np.arange(count), np.arange(count), np.full(count, -np.inf)
+    edges = [(groups[:0], groups[:0], distances[:0])]
+
+    def shortest(valid: Array) -> Array:
+        lengths = np.full(count, np.inf)
+        np.minimum.at(lengths, groups[valid], distances[valid])
+        return lengths[groups]
+
+    while (sizes := np.bincount(groups)).max() < count:
+        is_valid, is_searching = groups[partners] != groups, groups != sizes.argmax()
+        rows = np.flatnonzero(is_searching & ~is_valid & (distances < shortest(is_valid)))
+        search_outside(records, rows, groups.astype(GROUP), partners, distances)
+        is_valid[rows] = True
+        chosen = np.flatnonzero(is_searching & is_valid & (distances == shortest(is_valid)) & (distances < np.inf))
+        if not len(chosen):
+            raise records.undefined(int(is_searching.argmax()))
+        chosen = chosen[distances[chosen].argsort(kind="stable")]  # with ties some edges close a cycle: the longest
+        chosen = chosen[join_pairs(groups, chosen, partners[chosen])]
+        edges.append((chosen, partners[chosen], distances[chosen]))
+        on_step(len(chosen))
+    return Merges(*map(np.concatenate, zip(*edges, strict=True)))

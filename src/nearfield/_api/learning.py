@@ -1,0 +1,73 @@
+"""For whatever fits: the metric with its parameters learned once, and the checked records."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nearfield._algorithms.records import Records
+from nearfield._api.gower import Gower
+from nearfield._api.mahalanobis import Mahalanobis
+from nearfield._api.ranking import is_precomputed, ready_distances, require_square, require_usable
+from nearfield._engine.lookup import Lookup, row_numbers
+from nearfield._engine.measure import Array
+from nearfield._inputs.checks import require_finite
+from nearfield._inputs.frames import labels_of
+from nearfield._inputs.numbers import FLOAT64
+from nearfield._inputs.tables import as_numbers, match_columns, read
+from nearfield._metrics.base import Named, Purpose, Setting
+from nearfield._metrics.binding import bind
+from nearfield._metrics.covariance import moments
+from nearfield._metrics.registry import resolve
+
+
+def _numbers(X: Any) -> Any:
+    table = as_numbers(read(X, "X"), "X")
+    require_finite(table, "X")
+    return table
+
+
+def learn_metric(X: Any, metric: Any, params: Mapping[str, Any] | None, weights: Array) -> tuple[Any, dict[str, Any]]:
+    """A metric and parameters that give the same distances whatever batch they meet later."""
+    if params is not None and not isinstance(params, Mapping):
+        raise TypeError(f"metric_params must be a dict or None; got {params!r}")
+    params = dict(params or {})
+    if is_precomputed(metric):
+        return "precomputed", params
+    resolved, names = resolve(metric, params), labels_of(X)
+    if isinstance(resolved, Mahalanobis | Gower) and names and resolved.column_names not in (None, names):
+        match_columns([read(X, "X")], resolved.column_names)  # raises if the names differ
+        metric = resolved = resolved._reordered([(resolved.column_names or ()).index(name) for name in names])
+    if isinstance(resolved, Mahalanobis) and resolved.mean is None:
+        return resolved._about(moments([_numbers(X)], weights, correlated=False).mean), params
+    if not isinstance(resolved, Named):
+        return metric, params
+
+    for name, dimensions in (("w", 1), ("V", 1), ("VI", 2)):
+        if params.get(name) is not None:  # a copy, in the order of X's columns, as later input may be an array
+            shaped = np.empty((0, len(names) if names else len(params[name])))
+            params[name] = Setting([shaped], FLOAT64, Purpose.RANK, names).by_column(params[name], name, dimensions)
+    if resolved.name == "mahalanobis":
+        inverse = params.pop("VI", None)
+        if inverse is None:
+            return Mahalanobis.fit(X, sample_weight=weights), params
+        return learn_metric(X, Mahalanobis(inverse), params, weights)
+    if resolved.name == "seuclidean" and params.get("V") is None:
+        deviations = moments([_numbers(X)], weights, correlated=False).deviation
+        params["V"] = np.where(deviations > 0, deviations, 1) ** 2  # a constant column keeps its unit
+    if resolved.name == "gower":
+        return Gower.fit(X, sample_weight=weights), params
+    return resolved.name, params
+
+
+def read_records(X: Any, metric: Any, params: dict[str, Any], weights: Array) -> Records:
+    if is_precomputed(metric):
+        distances, _, measure = ready_distances(X, params)
+        require_finite(distances, "X", distances=True)
+        require_square(distances, "If it holds similarities, convert them, such as by 1 - X.")
+        return Records(row_numbers(len(weights)), Lookup(distances[:], measure.dtype), weights)
+    table, _, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
+    require_usable(table, table, measure)
+    records = Records(table, measure, weights)
+    records.require_defined()
+    return records

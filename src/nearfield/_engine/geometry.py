@@ -1,0 +1,21 @@
+"""What a metric declares about its space, for the methods that move centres or work on coordinates."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Geometry:
+    centre: Literal["mean", "direction", "median", "mode", "median or mode"] | None = None
+    """The point that minimises a cluster's cost. A direction is the mean of the prepared, unit rows."""
+    squares: bool = False
+    """Whether a record's cost is the square of its distance, rather than the distance."""
+    is_euclidean: bool = False
+    """Whether distance grows with the Euclidean distance between prepared rows, once multiplied by `scales`."""
+    scales: Any = 1.0
+    unweighting: Any = 1.0
+    """The factors that take a unit row back to the direction of the record."""
+    categories: Any = None
+    """For "median or mode", which columns take the mode."""
+    column_weights: Any = None
+    """For a metric that skips missing cells."""

@@ -1,0 +1,50 @@
+"""Between centres as the kernels hold them and centres as the user would write them."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.measure import Array, Table
+from nearfield._inputs.frames import Frame
+from nearfield._inputs.labels import Mixed, as_labels, as_mixed
+from nearfield._inputs.tables import Sets, Words, as_numbers, dense, match_columns, read, take_rows
+
+
+def count_records(given: Any) -> int:
+    table = read(given, "X")
+    return len(table) if isinstance(table, Sets | Words) else int(table.shape[0])
+
+
+def given_rows(given: Any, rows: Array) -> Any:
+    """Some records, in a form that any function takes in place of `given`. A frame's come as an array."""
+    table = read(given, "X")
+    if isinstance(table, Sets | Words):
+        return [table[row] for row in rows]
+    if isinstance(table, Frame):
+        return take_rows(table.numbers(), rows)[:] if table.holds_numbers() else table.objects(rows)
+    return take_rows(table, rows)
+
+
+def encoded_like(table: Table, given: Any, name: str, column_names: Sequence[Hashable] | None) -> Array:
+    """Centres as the user wrote them, in the numbers of `table`."""
+    (centers,), _, _ = match_columns([read(given, name)], None if column_names is None else tuple(column_names))
+    if isinstance(table, Mixed):
+        return as_mixed([centers], [name], table.levels)[0][:]
+    return dense((as_labels([centers], [name])[0] if isinstance(centers, Words) else as_numbers(centers, name))[:])
+
+
+def decoded(given: Any, table: Table, centers: Array) -> Any:
+    """The reverse, where `table` was read from `given`."""
+    if isinstance(given, list) and isinstance(given[0], str | bytes):
+        return ["".join(map(chr, center)) for center in centers]
+    if not (isinstance(table, Mixed) and any(table.categorical + table.times)):
+        return centers
+    cells = centers.astype(object)
+    for at, (levels, time) in enumerate(zip(table.levels, table.times, strict=True)):
+        if levels is not None:
+            level_of = {code: level for level, code in levels.items()}
+            cells[:, at] = np.fromiter(map(level_of.get, centers[:, at].tolist()), object, len(centers))
+        elif time:
+            cells[:, at] = np.round(centers[:, at].astype(np.float64) * 1e6).astype(f"{time}8[us]").astype(object)
+    return cells

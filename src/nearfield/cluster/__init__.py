@@ -1,0 +1,22 @@
+"""Clustering that uses the metric asked for, as scikit-learn estimators."""
+
+from nearfield.cluster._birch import Birch
+from nearfield.cluster._dbscan import DBSCAN
+from nearfield.cluster._fuzzy import FuzzyCMeans
+from nearfield.cluster._hierarchy import AgglomerativeClustering, DivisiveClustering, linkage
+from nearfield.cluster._kmeans import KMeans
+from nearfield.cluster._kmedoids import KMedoids
+from nearfield.cluster._scan import Scan, scan_k
+
+__all__ = [
+    "DBSCAN",
+    "AgglomerativeClustering",
+    "Birch",
+    "DivisiveClustering",
+    "FuzzyCMeans",
+    "KMeans",
+    "KMedoids",
+    "Scan",
+    "linkage",
+    "scan_k",
+]

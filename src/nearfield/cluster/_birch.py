@@ -1,0 +1,146 @@
+import numbers
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+import nearfield as nf
+from nearfield._algorithms import cftree
+from nearfield._algorithms.dendrogram import cut
+from nearfield._algorithms.means import Means
+from nearfield._engine.blocks import row_blocks
+from nearfield._engine.measure import Array
+from nearfield._inputs.checks import positive_number, whole_number
+from nearfield._runtime import progress
+from nearfield.cluster._centred import Centred
+from nearfield.cluster._hierarchy import linkage
+
+
+class Birch(Centred):
+    """BIRCH: one pass sums the records up in small subclusters, which are then clustered.
+
+    Parameters
+    ----------
+    threshold : float
+        The greatest radius of a subcluster: the root mean square distance to its mean. It is measured between the
+        prepared rows, so for cosine and correlation between unit rows.
+    branching_factor : int
+        The most entries in a node of the tree.
+    n_clusters : int, clusterer or None
+        Ward linkage groups the subclusters into this many. A clusterer is cloned and fitted to their centres
+        instead, and None keeps them as they are.
+    metric : str or metric object
+        One that is Euclidean after a row preparation: euclidean, sqeuclidean, seuclidean, mahalanobis, cosine or
+        correlation. An omitted `V` or `VI` is learned from the first batch.
+    metric_params : dict, optional
+        The metric's parameters.
+    compute_labels : bool
+        Whether fitting also sets `labels_`.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    subcluster_centers_ : ndarray of shape (subclusters, columns)
+        In the units of `X`. `transform` gives the distances to them.
+    subcluster_labels_ : ndarray of shape (subclusters,)
+        Each subcluster's cluster.
+    labels_ : ndarray of shape (n,)
+        The cluster of each record's nearest subcluster, for the last batch.
+
+    Examples
+    --------
+    >>> from nearfield.cluster import Birch
+    >>> Birch(threshold=1, n_clusters=None).partial_fit([[0], [10]]).partial_fit([[1], [11]]).subcluster_centers_
+    array([[ 0.5],
+           [10.5]])
+    """
+
+    __module__ = "nearfield.cluster"
+
+    def __init__(
+        self,
+        *,
+        threshold: float = 0.5,
+        branching_factor: int = 50,
+        n_clusters: Any = 3,
+        metric: Any = "euclidean",
+        metric_params: Mapping[str, Any] | None = None,
+        compute_labels: bool = True,
+        verbose: bool = False,
+    ) -> None:
+        self.threshold, self.branching_factor, self.n_clusters = threshold, branching_factor, n_clusters
+        self.metric, self.metric_params, self.compute_labels, self.verbose = (
+            metric,
+            metric_params,
+            compute_labels,
+            verbose,
+        )
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the tree afresh. `y` is ignored."""
+        vars(self).pop("_tree", None)
+        return self._fit(self._insert(X))
+
+    def partial_fit(self, X: Any = None, y: Any = None) -> Self:
+        """Add a batch to the tree, and cluster the subclusters again. Without `X`, do only the latter."""
+        if X is None:
+            check_is_fitted(self)
+        return self._fit(None if X is None else self._insert(X))
+
+    def _fit(self, X: Any) -> Self:
+        with progress.verbose(self.verbose):
+            self.subcluster_labels_ = self._grouped(self.subcluster_centers_)
+        if X is not None and self.compute_labels:
+            self.labels_ = self._labels_of(X)
+        return self
+
+    def _insert(self, X: Any) -> Any:
+        if self.n_clusters is not None and not hasattr(self.n_clusters, "fit_predict"):
+            whole_number(self.n_clusters, "n_clusters, unless it is None or a clusterer,")
+        threshold, is_first = positive_number(self.threshold, "threshold"), not hasattr(self, "_tree")
+        branching = whole_number(self.branching_factor, "branching_factor", 2)
+        X = self._checked(X, reset=is_first)
+        records = self._records(X, learn=is_first)
+        if not records.measure.geometry.is_euclidean:
+            raise ValueError(
+                "Birch needs a metric that is Euclidean after a row preparation: euclidean, sqeuclidean, seuclidean, "
+                f"mahalanobis, cosine or correlation; got {self.metric!r}. Use KMedoids or AgglomerativeClustering."
+            )
+        means = Means(records)
+        if is_first:
+            self._tree = cftree.new_tree(means.columns, branching, threshold)
+        with progress.verbose(self.verbose), progress.bar("Birch", records.count, "records") as on_step:
+            for block in row_blocks(records.count, 0, 24 * means.columns):
+                points = records.coordinates(block)
+                cftree.insert(
+                    self._tree, points, means.averaged(block) * records.measure.geometry.unweighting, threshold
+                )
+                on_step(len(points))
+        self.subcluster_centers_ = cftree.subclusters(self._tree).astype(records.measure.dtype)
+        self._n_features_out = len(self.subcluster_centers_)
+        return X
+
+    def _grouped(self, centers: Array) -> Array:
+        if isinstance(self.n_clusters, numbers.Integral) and len(centers) < int(self.n_clusters):
+            message = f"BIRCH found {len(centers)} subclusters for {self.n_clusters} clusters. Decrease the threshold."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        elif hasattr(self.n_clusters, "fit_predict"):
+            return np.asarray(clone(self.n_clusters).fit_predict(centers))
+        elif self.n_clusters is not None and len(centers) > 1:
+            return cut(self._with_metric(linkage, centers, "ward"), self.n_clusters)
+        return np.arange(len(centers))
+
+    def _tables(self, X: Any) -> tuple[Any, Any]:
+        return self._checked(X), self.subcluster_centers_
+
+    def _labels_of(self, X: Any) -> Array:
+        return self.subcluster_labels_[self._with_metric(nf.nearest, X, self.subcluster_centers_).index]
+
+    def predict(self, X: Any) -> Array:
+        """The cluster of each record's nearest subcluster."""
+        return self._labels_of(self._checked(X))

@@ -1,0 +1,74 @@
+"""What the estimators with `cluster_centers_` share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+import nearfield as nf
+from nearfield._algorithms.centres import Centres, record_costs
+from nearfield._algorithms.records import Records
+from nearfield._algorithms.seeding import plus_plus, random_rows
+from nearfield._api.ranking import against_centers, distance_profiles
+from nearfield._engine.measure import Array
+from nearfield._inputs.checks import require_finite, sample_weights
+from nearfield._inputs.decoding import decoded, encoded_like
+from nearfield.cluster._base import Clusterer
+
+
+class Centred(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
+    cluster_centers_: Any
+    init: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _tables(self, X: Any) -> tuple[Any, Any]:
+        return self._checked(X), self.cluster_centers_
+
+    def predict(self, X: Any) -> Array:
+        """The nearest centre of each record. On the training records it is `labels_`."""
+        return self._with_metric(nf.nearest, *self._tables(X)).index
+
+    def transform(self, X: Any) -> Array:
+        """Each record's distance to each centre, in the fitted metric."""
+        return distance_profiles(*self._tables(X), self.effective_metric_, self.effective_metric_params_)
+
+    def _costs(self, X: Any) -> Array:
+        tables = self._tables(X)
+        table, _, measure, _ = against_centers(*tables, self.effective_metric_, self.effective_metric_params_, 1)
+        return record_costs(table, measure, self._with_metric(nf.nearest, *tables).distance)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the objective of these records under the fitted centres, so that higher is better."""
+        costs = self._costs(X)
+        return -float((costs * sample_weights(sample_weight, len(costs))).sum())
+
+    def _starts_at_random(self) -> bool:
+        if isinstance(self.init, str) and self.init not in ("k-means++", "random"):
+            raise ValueError(f"init must be 'k-means++', 'random' or an array; got {self.init!r}")
+        return isinstance(self.init, str)
+
+    def _drawn_rows(self, records: Records, clusters: int, squared: bool, random: np.random.RandomState) -> Array:
+        return (
+            random_rows(records, clusters, random)
+            if self.init == "random"
+            else plus_plus(records, clusters, squared, random)
+        )
+
+    def _start(self, centres: Centres, clusters: int, random: np.random.RandomState) -> Array:
+        records = centres.records
+        if self._starts_at_random():
+            return centres.at(self._drawn_rows(records, clusters, records.measure.geometry.squares, random))
+        given = encoded_like(records.table, self.init, "init", getattr(self, "feature_names_in_", None))
+        if given.shape != (clusters, records.table.shape[1]):
+            raise ValueError(
+                f"init must have shape {(clusters, records.table.shape[1])}: n_clusters by columns; got {given.shape}"
+            )
+        require_finite(given, "init", missing_allowed=records.measure.skips_missing)
+        return centres.completed(given.astype(centres.dtype))
+
+    def _keep_centers(self, X: Any, records: Records, centers: Array) -> None:
+        self.cluster_centers_, self._n_features_out = decoded(X, records.table, centers), len(centers)

@@ -1,0 +1,88 @@
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+import nearfield as nf
+from nearfield._algorithms.dbscan import dbscan, labels_near
+from nearfield._api.ranking import is_precomputed, ready_columns
+from nearfield._engine.measure import Array
+from nearfield._inputs.checks import positive_number
+from nearfield._inputs.decoding import count_records, given_rows
+from nearfield._runtime import progress
+from nearfield.cluster._base import Clusterer, non_negative
+
+
+class DBSCAN(Clusterer):
+    """Clusters as dense regions, for any metric, in memory that is linear whatever `eps` is.
+
+    A core record has `min_samples` within `eps`, itself included. Core records within `eps` of each other share a
+    cluster. Any other record joins its nearest core record if that is within `eps`, and is noise (-1) if not. So,
+    exact ties aside, the order of the rows does not change the partition.
+
+    Parameters
+    ----------
+    eps : float
+        The radius, inclusive, in the metric's units.
+    min_samples : int
+        Sample weights count towards it.
+    metric : str, metric object or callable
+        With "precomputed", `X` is a square matrix, and `predict` takes distances to all the training records. An
+        omitted `V`, `VI` or set of Gower ranges is learned in `fit`.
+    metric_params : dict, optional
+        The metric's parameters.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        Clusters are numbered in the order of their first core records.
+    core_sample_indices_ : ndarray
+        The core records' rows.
+    components_ : array or list
+        Those rows of `X`.
+
+    Examples
+    --------
+    >>> from nearfield.cluster import DBSCAN
+    >>> model = DBSCAN(eps=1, min_samples=2).fit([[0], [1], [5], [10], [11]])
+    >>> model.labels_, model.predict([[9], [7]])
+    (array([ 0,  0, -1,  1,  1]), array([ 1, -1]))
+    """
+
+    __module__ = "nearfield.cluster"
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: Any = "euclidean",
+        metric_params: Mapping[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.eps, self.min_samples, self.metric, self.metric_params = eps, min_samples, metric, metric_params
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters. `y` is ignored, and the weights are counts."""
+        self._eps = np.inf if self.eps == np.inf else non_negative(self.eps, "eps")
+        min_samples = positive_number(self.min_samples, "min_samples")
+        X = self._checked(X, reset=True)
+        records = self._records(X, sample_weight)
+        with progress.verbose(self.verbose), progress.bar("DBSCAN", 3, "passes") as on_step:
+            self.core_sample_indices_, self.labels_ = dbscan(records, self._eps, min_samples, on_step)
+        self.components_ = given_rows(X, self.core_sample_indices_)
+        self._core_labels = self.labels_[self.core_sample_indices_]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The cluster of each record's nearest core record, or -1 if none is within `eps`."""
+        X, is_ready = self._checked(X), is_precomputed(self.effective_metric_)
+        if not len(self._core_labels):
+            if not is_ready:
+                self._records(X, learn=False)  # bad cells are still an error
+            return np.full(count_records(X), -1)
+        tables = (ready_columns(X, self.core_sample_indices_), None) if is_ready else (X, self.components_)
+        return labels_near(*self._with_metric(nf.nearest, *tables), self._core_labels, self._eps)

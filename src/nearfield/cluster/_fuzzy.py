@@ -1,0 +1,128 @@
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+import nearfield as nf
+from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.fuzzy import fuzzy_means, has_collapsed, membership_power
+from nearfield._algorithms.lloyd import Fit, lloyd
+from nearfield._api.centers import zero_rule
+from nearfield._engine.measure import Array
+from nearfield._inputs.checks import positive_number, whole_number
+from nearfield._runtime import progress
+from nearfield.cluster._base import cluster_count, non_negative
+from nearfield.cluster._centred import Centred
+
+_AUTO_FUZZIFIERS = 2, 1.5, 1.25, 1.125, 1.0625, 1.03125, 1.015625
+_HARD_STEPS = 3  # from single records as centres, wide data would pull every centre to the overall mean
+
+
+class FuzzyCMeans(Centred):
+    """Fuzzy c-means: each record belongs to every cluster, by inverse-distance weights.
+
+    It minimises ``sum(membership**m * cost)``, where the cost is that of `KMeans`, and takes the metrics whose
+    centre is a mean. The other parameters and attributes are those of `KMeans`.
+
+    Parameters
+    ----------
+    m : float or "auto"
+        The fuzzifier, above 1. On wide data the usual 2 draws the centres together until they merge. "auto" tries
+        2, and halves ``m - 1`` until no two centres are closer than a quarter of the distance between the means
+        of the records nearest to each. A fit that still ends so gives a ConvergenceWarning.
+    on_zero : {"split", "first", "raise"}
+        As in `nearfield.membership`.
+    n_init : int
+        The best of this many starts is kept. A drawn start first takes three steps of k-means.
+
+    Attributes
+    ----------
+    m_ : float
+        The fuzzifier used.
+    q_ : float
+        The power of the distances in the memberships.
+    inertia_ : float
+        The weighted fuzzy objective.
+
+    Examples
+    --------
+    >>> from nearfield.cluster import FuzzyCMeans
+    >>> model = FuzzyCMeans(2, init=[[0], [9]]).fit([[0], [1], [10], [11]])
+    >>> model.membership([[3], [5.5]]).round(2)
+    array([[0.9, 0.1],
+           [0.5, 0.5]])
+    """
+
+    __module__ = "nearfield.cluster"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        m: float | str = "auto",
+        on_zero: str = "split",
+        metric: Any = "euclidean",
+        metric_params: Mapping[str, Any] | None = None,
+        init: Any = "k-means++",
+        n_init: int = 1,
+        max_iter: int = 300,
+        tol: float = 1e-6,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.m, self.on_zero, self.metric, self.metric_params = (
+            n_clusters,
+            m,
+            on_zero,
+            metric,
+            metric_params,
+        )
+        self.init, self.n_init, self.max_iter, self.tol = init, n_init, max_iter, tol
+        self.verbose, self.random_state = verbose, random_state
+
+    def _fuzzifiers(self) -> tuple[float, ...]:
+        if isinstance(self.m, str) and self.m == "auto":
+            return _AUTO_FUZZIFIERS
+        if positive_number(self.m, "m, unless it is 'auto',") <= 1:
+            raise ValueError(f"m must be greater than 1; got {self.m}")
+        return (float(self.m),)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres. `y` is ignored."""
+        max_iter, tol = whole_number(self.max_iter, "max_iter"), non_negative(self.tol, "tol")
+        fuzzifiers, starts, on_zero = self._fuzzifiers(), whole_number(self.n_init, "n_init"), zero_rule(self.on_zero)
+        X = self._checked(X, reset=True)
+        records = self._records(X, sample_weight)
+        if records.measure.geometry.centre not in ("mean", "direction"):
+            raise ValueError(
+                f"the centre of metric {self.metric!r} is not a mean. Use KMedoids, and then nearfield.membership."
+            )
+        clusters, random = cluster_count(self.n_clusters, records.count), check_random_state(self.random_state)
+        with progress.verbose(self.verbose), progress.bar("FuzzyCMeans", None, "iterations") as on_step:
+            centres = Centres(records)
+            centers = [self._start(centres, clusters, random) for _ in range(starts if self._starts_at_random() else 1)]
+            if self._starts_at_random():
+                centers = [lloyd(centres, start, _HARD_STEPS, 0).centers for start in centers]
+            for m in fuzzifiers:
+                fits = (fuzzy_means(centres, start, m, on_zero, max_iter, tol, on_step) for start in centers)
+                fit: Fit = min(fits, key=lambda fit: fit.objective)
+                if not (collapsed := has_collapsed(centres, fit)):
+                    break
+        _, self.labels_, self.inertia_, self.n_iter_ = fit
+        self.m_, self.q_ = float(m), membership_power(records.measure, m)
+        self._keep_centers(X, records, fit.centers)
+        if collapsed:
+            advice = "Use fewer clusters" if len(fuzzifiers) > 1 else "Lower m, or use m='auto'"
+            warnings.warn(
+                f"The fit collapsed: with m={m:g} some centres merged. {advice}.", ConvergenceWarning, stacklevel=2
+            )
+        return self
+
+    def membership(self, X: Any) -> Array:
+        """Each record's weight for each cluster. Rows sum to 1, but are not probabilities."""
+        return self._with_metric(nf.membership, *self._tables(X), q=self.q_, on_zero=self.on_zero)
+
+    def _costs(self, X: Any) -> Array:
+        return super()._costs(X) * self.membership(X).max(axis=1) ** (self.m_ - 1)

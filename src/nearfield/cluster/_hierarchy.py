@@ -1,0 +1,197 @@
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from nearfield._algorithms.chain import chain_merges
+from nearfield._algorithms.dendrogram import cut, linkage_matrix
+from nearfield._algorithms.diana import diana_merges
+from nearfield._algorithms.records import Records
+from nearfield._algorithms.spanning import single_merges
+from nearfield._algorithms.ward import ward_merges
+from nearfield._api.learning import learn_metric, read_records
+from nearfield._engine.measure import Array
+from nearfield._inputs.decoding import count_records
+from nearfield._runtime import progress
+from nearfield.cluster._base import Clusterer, cluster_count, non_negative
+
+_METHODS = "single", "complete", "average", "ward"
+_LINEAR_INSTEAD = "Single and Ward linkage, and Birch, need no matrix."
+_MOST_CACHED_CALLS = 3000  # records whose matrix is worth keeping, to spare a Python function repeated calls
+
+
+def _method(given: Any, name: str) -> str:
+    if not isinstance(given, str) or given.lower() not in _METHODS:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, _METHODS))}; got {given!r}")
+    return given.lower()
+
+
+def _tree(records: Records, method: str) -> Array:
+    if method == "ward" and not records.measure.geometry.is_euclidean:
+        raise ValueError(
+            "Ward linkage needs records under a metric that is Euclidean after a row preparation: euclidean, "
+            "sqeuclidean, seuclidean, mahalanobis, cosine or correlation. Use average linkage."
+        )
+    records.require_symmetric()
+    with progress.bar(f"{method} linkage", records.count - 1, "merges") as on_step:
+        if method == "ward":
+            return linkage_matrix(ward_merges(records.all_coordinates(), on_step))
+        if method == "single" and (records.measure.parallel or records.count > _MOST_CACHED_CALLS):
+            return linkage_matrix(single_merges(records, on_step))
+        matrix = records.matrix(_LINEAR_INSTEAD, symmetric=True)
+        if method == "single":
+            return linkage_matrix(single_merges(records.looked_up(matrix), on_step))
+        if method == "divisive":
+            return linkage_matrix(diana_merges(matrix, on_step))
+        return linkage_matrix(chain_merges(matrix, method == "average", on_step))
+
+
+def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params: Any) -> Array:
+    """Agglomerative clustering, as SciPy's linkage matrix.
+
+    Single and Ward linkage take linear memory. Complete and average linkage hold the square matrix of distances.
+
+    Parameters
+    ----------
+    X : array_like, data frame or sparse array of shape (n, columns)
+        Records; or a condensed matrix, as `nearfield.pdist` gives; or a square one with ``metric="precomputed"``.
+    method : {"single", "complete", "average", "ward"}
+        Ward needs records under a metric that is Euclidean after a row preparation. Its heights are those of the
+        prepared rows: for cosine, of the unit rows.
+    metric : str, metric object or callable
+        It must be symmetric. An omitted `V`, `VI` or set of Gower ranges is learned from `X`.
+    **params
+        The metric's parameters.
+
+    Returns
+    -------
+    ndarray of shape (n - 1, 4)
+        For each merge, from the lowest: the two nodes, the height and the size.
+
+    Examples
+    --------
+    >>> from nearfield.cluster import linkage
+    >>> linkage([[0], [1], [5]], "average")
+    array([[0. , 1. , 1. , 2. ],
+           [2. , 3. , 4.5, 3. ]])
+    """
+    method = _method(method, "method")
+    if isinstance(X, np.ndarray | list) and len(X) and isinstance(X[0], float | int | np.number):
+        from scipy.spatial.distance import squareform
+
+        X, metric = squareform(X), "precomputed"
+    weights = np.ones(count_records(X))
+    if len(weights) < 2:
+        raise ValueError(f"X must have at least 2 records; got {len(weights)}")
+    return _tree(read_records(X, *learn_metric(X, metric, params, weights), weights), method)
+
+
+class _Hierarchy(Clusterer):
+    n_clusters: int | None
+    distance_threshold: float | None
+    verbose: bool
+
+    def _fit(self, X: Any, method: str) -> Self:
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError("Exactly one of n_clusters and distance_threshold has to be set, and the other None.")
+        threshold = (
+            None if self.distance_threshold is None else non_negative(self.distance_threshold, "distance_threshold")
+        )
+        records = self._records(self._checked(X, reset=True))
+        clusters = cluster_count(self.n_clusters, records.count) if threshold is None else 0
+        with progress.verbose(self.verbose):
+            matrix = self.linkage_matrix_ = _tree(records, method)
+        self.children_, self.distances_, self.n_leaves_ = (
+            matrix[:, :2].astype(np.intp),
+            matrix[:, 2].copy(),
+            records.count,
+        )
+        self.n_clusters_ = clusters or int(np.count_nonzero(self.distances_ >= threshold)) + 1
+        self.labels_ = cut(matrix, self.n_clusters_)
+        return self
+
+
+class AgglomerativeClustering(_Hierarchy):
+    """Merge the two nearest clusters, over and over. See `linkage` for the methods and their memory.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        Exactly this many clusters come out, even where heights tie.
+    metric : str, metric object or callable
+        It must be symmetric. An omitted `V`, `VI` or set of Gower ranges is learned in `fit`.
+    metric_params : dict, optional
+        The metric's parameters.
+    linkage : {"ward", "complete", "average", "single"}
+        The distance between clusters.
+    distance_threshold : float, optional
+        In place of `n_clusters`: make no merge at or above this height.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        Clusters are numbered in the order of their first records.
+    linkage_matrix_ : ndarray of shape (n - 1, 4)
+        SciPy's linkage matrix of the whole tree.
+    children_, distances_, n_clusters_, n_leaves_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from nearfield.cluster import AgglomerativeClustering
+    >>> AgglomerativeClustering(2, metric="cosine").fit_predict([[1, 0], [0, 1], [9, 1]])
+    array([0, 1, 0])
+    """
+
+    __module__ = "nearfield.cluster"
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: Any = "euclidean",
+        metric_params: Mapping[str, Any] | None = None,
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters, self.metric, self.metric_params = n_clusters, metric, metric_params
+        self.linkage, self.distance_threshold, self.verbose = linkage, distance_threshold, verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the tree and cut it. `y` is ignored."""
+        return self._fit(X, _method(self.linkage, "linkage"))
+
+
+class DivisiveClustering(_Hierarchy):
+    """DIANA: split the widest cluster, over and over. It holds the square matrix of distances.
+
+    The parameters and attributes are those of `AgglomerativeClustering`, without `linkage`. A height is the
+    diameter of the cluster that is split.
+
+    Examples
+    --------
+    >>> from nearfield.cluster import DivisiveClustering
+    >>> DivisiveClustering(2).fit([[0], [1], [10], [12]]).distances_
+    array([ 1.,  2., 12.])
+    """
+
+    __module__ = "nearfield.cluster"
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: Any = "euclidean",
+        metric_params: Mapping[str, Any] | None = None,
+        distance_threshold: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters, self.metric, self.metric_params = n_clusters, metric, metric_params
+        self.distance_threshold, self.verbose = distance_threshold, verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the tree and cut it. `y` is ignored."""
+        return self._fit(X, "divisive")

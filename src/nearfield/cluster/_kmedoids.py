@@ -1,0 +1,149 @@
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+import nearfield as nf
+from nearfield._algorithms.lloyd import Fit
+from nearfield._algorithms.medoids import faster_pam, medoid_fit
+from nearfield._algorithms.records import Records
+from nearfield._api.ranking import is_precomputed, ready_columns
+from nearfield._engine.lookup import Lookup
+from nearfield._engine.measure import Array
+from nearfield._engine.tuning import LOOKUP_NS
+from nearfield._inputs.checks import whole_number
+from nearfield._inputs.decoding import given_rows
+from nearfield._runtime import progress
+from nearfield._runtime.memory import TooLargeError, fits_in_memory, gigabytes
+from nearfield.cluster._base import cluster_count, start_count, warn_if_fewer
+from nearfield.cluster._centred import Centred
+
+_AUTO_BUDGET = 2e8  # pairs, over all starts
+_MOST_RECORDS = 100_000
+_SAMPLE_INSTEAD = "Set sample_size, such as to 5000, to fit on samples."
+
+
+def _both_ways(records: Records) -> tuple[Records, Records]:
+    """The records measured to a medoid and from one, through a stored matrix where that is needed or faster."""
+    measure = records.measure
+    size = records.count**2 * measure.dtype.itemsize
+    if records.count > _MOST_RECORDS:
+        raise TooLargeError(
+            f"each pass over {records.count:,} records takes {gigabytes(size)} of distances, and KMedoids stops at "
+            f"{_MOST_RECORDS:,} records. {_SAMPLE_INSTEAD}"
+        )
+    if measure.symmetric and (measure.pair_ns < LOOKUP_NS or not fits_in_memory(2 * size)):
+        return records, records
+    is_whole = isinstance(measure, Lookup) and len(measure.matrix) == records.count
+    matrix = measure.matrix if is_whole else records.matrix(_SAMPLE_INSTEAD)  # type: ignore[attr-defined]
+    forward = records.looked_up(matrix)
+    return forward, forward if measure.for_dense.symmetric else records.looked_up(matrix.T)
+
+
+class KMedoids(Centred):
+    """k-medoids by FasterPAM: the centres are records, chosen to minimise the sum of distances. Any metric works.
+
+    Time grows with the square of the number of records. Cheap, symmetric metrics need no matrix; others store one.
+    The other parameters and attributes are those of `KMeans`.
+
+    Parameters
+    ----------
+    metric : str, metric object or callable
+        With "precomputed", `X` is a square matrix, and `predict` takes distances to all the training records.
+    init : {"k-means++", "random"} or array_like of shape (n_clusters,)
+        How to start, or the rows to start from.
+    n_init : int or "auto"
+        The best of this many starts is kept. "auto" is 2e8 / records², from 1 to 10.
+    sample_size : int, optional
+        Run each start on a sample of this many records, and judge it on them all (CLARA). It is required above
+        100,000 records.
+    max_iter : int
+        The most passes over the records in one start.
+
+    Attributes
+    ----------
+    medoid_indices_ : ndarray of shape (n_clusters,)
+        The medoids' rows, in order.
+    cluster_centers_ : array, list or None
+        Those rows of `X`; None if the metric is "precomputed".
+
+    Examples
+    --------
+    >>> from nearfield.cluster import KMedoids
+    >>> baskets = [{"tea", "milk"}, {"tea", "milk", "jam"}, {"tea", "jam", "milk", "egg"}, {"nails"}]
+    >>> KMedoids(2, metric="jaccard", random_state=0).fit(baskets).medoid_indices_
+    array([1, 3])
+    """
+
+    __module__ = "nearfield.cluster"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: Any = "euclidean",
+        metric_params: Mapping[str, Any] | None = None,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        sample_size: int | None = None,
+        max_iter: int = 100,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.metric, self.metric_params, self.init = n_clusters, metric, metric_params, init
+        self.n_init, self.sample_size, self.max_iter = n_init, sample_size, max_iter
+        self.verbose, self.random_state = verbose, random_state
+
+    def _given_rows(self, clusters: int, count: int) -> Array | None:
+        if self._starts_at_random():
+            return None
+        rows = np.asarray(self.init)
+        if rows.shape != (clusters,) or rows.dtype.kind not in "iu" or len(set(rows) & set(range(count))) < clusters:
+            raise ValueError(f"init must be 'k-means++', 'random', or {clusters} different row numbers below {count}")
+        return rows.astype(np.intp)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the medoids. `y` is ignored."""
+        max_iter = whole_number(self.max_iter, "max_iter")
+        X = self._checked(X, reset=True)
+        records = self._records(X, sample_weight)
+        clusters, random = cluster_count(self.n_clusters, records.count), check_random_state(self.random_state)
+        given, pool = self._given_rows(clusters, records.count), np.flatnonzero(records.weights)
+        size = records.count if self.sample_size is None else whole_number(self.sample_size, "sample_size", clusters)
+        starts = start_count(self.n_init, min(size, records.count) ** 2, _AUTO_BUDGET)
+
+        def run(forward: Records, reverse: Records, start: Array | None) -> Fit:
+            start = self._drawn_rows(forward, clusters, False, random) if start is None else start
+            return faster_pam(forward, reverse, start, max_iter, random, on_step)
+
+        with progress.verbose(self.verbose), progress.bar("KMedoids", None, "candidates") as on_step:
+            if size >= len(pool):
+                ways = _both_ways(records)
+                best = min(
+                    (run(*ways, given) for _ in range(starts if given is None else 1)), key=lambda fit: fit.objective
+                )
+            else:
+                best = None
+                for _ in range(starts):  # each sample holds the best medoids so far
+                    kept = given if best is None else best.centers
+                    rows = np.union1d(random.choice(pool, size, replace=False), pool[:0] if kept is None else kept)
+                    found = run(
+                        *_both_ways(records.subset(rows)),
+                        rows.searchsorted(given) if best is None and given is not None else None,
+                    )
+                    fit = medoid_fit(records, rows[found.centers], found.iterations)
+                    best = fit if best is None or fit.objective < best.objective else best
+        assert best is not None
+        self.medoid_indices_, self.labels_, self.inertia_, self.n_iter_ = best
+        self.cluster_centers_ = None if is_precomputed(self.metric) else given_rows(X, best.centers)
+        self._n_features_out = clusters
+        warn_if_fewer(self.labels_, records.weights, clusters)
+        return self
+
+    def _tables(self, X: Any) -> tuple[Any, Any]:
+        X, centers = super()._tables(X)
+        return ready_columns(X, self.medoid_indices_) if centers is None else X, centers
+
+    def _costs(self, X: Any) -> Array:
+        return self._with_metric(nf.nearest, *self._tables(X)).distance

@@ -1,0 +1,75 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from samples import each_dtype, each_metric, problem
+from scipy import sparse
+from sklearn import cluster
+from sklearn.metrics import adjusted_rand_score
+
+import nearfield as nf
+from nearfield.cluster import DBSCAN
+
+
+def assert_dbscan(model, X, distances, weights=None):
+    """scikit-learn's core records, their clusters and its noise; borders go to the nearest core record."""
+    model.fit(X, sample_weight=weights)
+    theirs = cluster.DBSCAN(model.eps, min_samples=model.min_samples, metric="precomputed").fit(
+        distances.astype(float), sample_weight=weights
+    )
+    cores = theirs.core_sample_indices_
+    assert_array_equal(model.core_sample_indices_, cores)
+    assert_array_equal(model.labels_[cores], theirs.labels_[cores])
+    nearest = cores[distances[:, cores].argmin(axis=1)]
+    assert_array_equal(model.labels_, np.where(theirs.labels_ < 0, -1, theirs.labels_[nearest]))
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+@pytest.mark.sweep
+@each_metric
+def test_every_metric(metric):
+    X, _, params = problem(metric, 0, 300, 1, 14)
+    distances = nf.cdist(X, X, **params)
+    eps = np.median(np.sort(distances)[:, 4]) + 1e-9
+    assert_dbscan(DBSCAN(eps, metric=params.pop("metric"), metric_params=params), X, distances)
+
+
+@each_dtype
+@pytest.mark.parametrize("columns", [2, 20], ids=["tree", "all pairs"])
+@pytest.mark.parametrize("quantile", [0.05, 0.5, 1])
+def test_larger_data_with_pairs_on_the_radius(dtype, columns, quantile):
+    X = problem("euclidean", 0, 4500, 1, columns, dtype)[0].round(2)
+    distances = nf.cdist(X, X, dtype=dtype)
+    eps = float(np.quantile(np.partition(distances, 4)[:, 4], quantile, method="lower"))
+    assert_dbscan(DBSCAN(eps), X, distances)
+    assert_dbscan(DBSCAN(eps, min_samples=7), X, distances, np.arange(4500) % 4)
+
+
+def test_precomputed_and_sparse():
+    X = problem("euclidean", 0, 1200, 1, 2)[0]
+    assert_dbscan(DBSCAN(0.1, metric="precomputed"), nf.cdist(X, X), nf.cdist(X, X))
+    assert_dbscan(DBSCAN(0.1), sparse.csr_array(np.pad(X, [(0, 0), (0, 200)])), nf.cdist(X, X))
+
+
+def test_row_order_does_not_change_the_partition():
+    X, order = problem("euclidean", 0, 800, 1, 2)[0], np.random.default_rng(0).permutation(800)
+    labels, shuffled = DBSCAN(0.15).fit_predict(X)[order], DBSCAN(0.15).fit_predict(X[order])
+    assert adjusted_rand_score(labels, shuffled) == 1
+    assert_array_equal(labels < 0, shuffled < 0)
+
+
+def test_all_noise():
+    model = DBSCAN(0.1).fit(np.eye(4))
+    assert model.labels_.tolist() == model.predict(np.eye(4)).tolist() == [-1] * 4
+
+
+def test_memory_is_linear_when_everything_is_a_neighbour():
+    X = problem("euclidean", 0, 8000, 1, 3)[0]
+    DBSCAN(99).fit(X)
+    tracemalloc.start()
+    labels = DBSCAN(99).fit_predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert not labels.any()
+    assert peak < 8000**2 / 10
