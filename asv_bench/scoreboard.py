@@ -4,6 +4,8 @@ import argparse
 import re
 import statistics
 
+import warnings
+
 import numpy as np
 from benchmarks import cases
 
@@ -15,7 +17,7 @@ def ratio_of(case):
     times = {}
     for name, peer in race.peers.items():
         # A peer's rounding may rank a few near-ties the other way.
-        agreement = np.isclose(race.answer(peer()), answer, rtol=1e-4, atol=1e-6).mean()
+        agreement = np.isclose(race.answer(peer()), answer, rtol=race.tolerance, atol=1e-6).mean()
         assert agreement > 0.999, f"{name} agrees on only {agreement:.1%} of {case}"
         times[name] = cases.seconds(peer)
     peers = "  ".join(f"{name} {time * 1e3:.4g} ms = {time / ours:.1f}x" for name, time in times.items())
@@ -26,6 +28,7 @@ def ratio_of(case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the cases whose 'group: case' matches")
+    warnings.filterwarnings("ignore", "The fit collapsed")
     pattern = parser.parse_args().pattern
     for group, members in cases.GROUPS.items():
         if chosen := [case for case in members if re.search(pattern, f"{group}: {case}")]:

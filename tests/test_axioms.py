@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from samples import METRICS, each_metric, problem
 
@@ -29,6 +30,8 @@ def test_witnesses():
     assert check.triangle
     assert "records differ" in repr(check.identity)
     assert nf.check_metric("precomputed", [[0, 1, 5], [1, 0, 1], [5, 1, 0]]).triangle.witness == (0, 1, 2)
+    assert not nf.check_metric("precomputed", [[0, 1, np.inf], [1, 0, 1], [np.inf, 1, 0]]).triangle
+    assert nf.check_metric("precomputed", pd.DataFrame(1 - np.eye(3), dtype="Float64"))
     assert not nf.check_metric("precomputed", np.ones((2, 2))).identity
 
 

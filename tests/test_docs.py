@@ -31,6 +31,15 @@ def test_docstrings():
 
 
 @pytest.mark.slow
+def test_breast_cancer_example(tmp_path):
+    example = ROOT / "docs" / "examples" / "breast_cancer.py"
+    printed, shown = python("-W", "error", example, tmp_path, MPLBACKEND="agg"), example.with_suffix(".txt").read_text()
+    # The last case whitens 30 columns, where many starts are about as good and the last bits choose among them.
+    assert printed.splitlines()[:-8] == shown.splitlines()[:-8]
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in ROOT.glob("docs/images/breast*")}
+
+
+@pytest.mark.slow
 def test_quickstart():
     printed = python("-W", "error", ROOT / "docs" / "examples" / "quickstart.py")
     assert "matches the diagnosis for 530 of 569" in printed

@@ -51,7 +51,8 @@ def test_ranges_and_levels_come_from_training_only():
 
 def test_integer_codes_as_categories():
     frame = pd.DataFrame({"zone": [1, 2, 9], "size": [0, 1, 2]})
-    for metric in (nf.Gower.fit(frame, categorical=["zone"]), nf.Gower.fit(frame.astype({"zone": "category"}))):
+    named = [nf.Gower.fit(frame, categorical=columns) for columns in (["zone"], "zone", 0, [True, False])]
+    for metric in (*named, nf.Gower.fit(frame.astype({"zone": "category"}))):
         for given in (frame, frame.to_numpy(), frame.to_numpy()):
             assert nf.pdist(given, metric).tolist() == [0.75, 1, 0.75]
 

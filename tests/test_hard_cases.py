@@ -272,3 +272,20 @@ def test_estimates_leave_out_incomplete_rows_and_constant_columns():
         assert np.isnan(distances[:9]).all()
         assert_allclose(distances[9:], nf.pdist(X, metric), rtol=1e-14)
     assert_allclose(nf.pdist(np.c_[X, np.full(9, 0.1)], "seuclidean"), nf.pdist(X, "seuclidean"), rtol=1e-14)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="these subtract in long doubles")
+def test_estimates_and_lists_keep_long_integers():
+    times = column(0, 10, 50) + 17 * 10**17
+    assert_allclose(nf.pdist(times, "seuclidean"), nf.pdist(times - times[0], "seuclidean"), rtol=1e-14)
+    assert_allclose(nf.pdist(times, "gower"), [0.2, 1, 0.8], rtol=1e-14)
+    assert_allclose(nf.pdist(times.astype("M8[ns]"), "gower"), [0.2, 1, 0.8], atol=0.01)
+    assert nf.pdist([[2**53 + 1, 0.5], [2**53, 0.5]]) == 1
+    assert nf.pdist([[2**63 + 1, 1], [2**63, 1]], "hamming") == 0.5
+
+
+def test_haversine_near_the_antipode_and_after_many_turns():
+    assert_allclose(every_route([0, 0], [0, np.pi - 1e-8], "haversine"), np.pi - 1e-8, rtol=1e-15)
+    places = (np.random.default_rng(0).normal(size=(4000, 2)) * [1e-3, 1e6]).astype(np.float32)
+    expected = nf.cdist(places, places, "haversine", dtype=np.float32).argsort(axis=1, kind="stable")[:, :2]
+    assert_array_equal(nf.kneighbors(places, places, "haversine", k=2).index, expected)

@@ -91,6 +91,8 @@ def test_exactly_n_clusters_despite_ties(method, X):
         assert np.unique(model.fit_predict(X)).tolist() == list(range(clusters))
     assert hierarchy.is_valid_linkage(model.linkage_matrix_)
     assert hierarchy.is_monotonic(model.linkage_matrix_)
+    if method == "single":
+        assert_array_equal(model.distances_, hierarchy.linkage(X)[:, 2])
     if method == "ward":  # each merge adds height^2 / 2 to the sum of squares
         assert (model.distances_**2).sum() / 2 == pytest.approx(((X - X.mean(axis=0)) ** 2).sum())
 

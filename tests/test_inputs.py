@@ -136,3 +136,33 @@ def test_searches_hold_neither_a_matrix_nor_a_converted_copy(metric, few_records
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < large.size * 8 / 2
+
+
+def test_single_rows_of_frames():
+    frame = pd.DataFrame({"a": [0.0, 3], "b": [0.0, 4], "colour": ["red", "blue"], "size": ["small", "small"]})
+    numbers, labels = frame[["a", "b"]], frame[["colour", "size"]]
+    assert nf.paired(numbers.iloc[0], numbers.iloc[1], w=pd.Series({"b": 1, "a": 0})) == 4
+    assert nf.paired(labels.iloc[0], labels.iloc[1], "hamming") == 0.5
+    assert nf.paired(["red", "small"], ["blue", "small"], nf.Gower.fit(labels)) == 0.5
+
+
+def test_fitted_metrics_match_numbered_columns_too():
+    frame = pd.DataFrame(X * [1, 100, 5])
+    for metric in (nf.Gower.fit(frame), nf.Mahalanobis.fit(frame)):
+        assert_array_equal(nf.pdist(frame[[1, 2, 0]], metric), nf.pdist(frame, metric))
+
+
+def test_missing_strings_sets_and_masked_rows():
+    assert_array_equal(nf.pdist(["ab", None, "ac"], "hamming"), [np.nan, 0.5, np.nan])
+    assert_array_equal(nf.pdist(pd.Series([{1}, None, {1, 2}]), "jaccard"), [np.nan, 0.5, np.nan])
+    assert np.isnan(nf.pdist(list(MISSING["masked"])))
+    with pytest.raises(ValueError, match="row 1 of X has a missing"):
+        nf.nearest([["a"], [None]], [["a"]], lambda u, v: 0)
+
+
+def test_dates_are_equal_in_any_unit():
+    days = np.array([["2020-01-01"], ["2020-02-01"]], "M8[M]")
+    as_polars = pl.DataFrame({"day": days[:, 0].astype("M8[D]")})
+    for other in (days.astype("M8[s]"), as_polars, days):
+        for metric in ("hamming", "gower"):
+            assert nf.cdist(days.astype("M8[ns]"), other, metric).tolist() == [[0, 1], [1, 0]]

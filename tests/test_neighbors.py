@@ -129,4 +129,6 @@ def test_empty_tables():
     X = np.eye(3)
     assert nf.kneighbors(X[:0], X, k=2).index.shape == (0, 2)
     assert nf.radius_neighbors(X[:0], X, radius=1).shape == (0, 3)
+    assert nf.radius_neighbors(X[:0], radius=1).shape == (0, 0)
+    assert nf.pdist(X[:1], "seuclidean").shape == (0,)
     assert nf.radius_neighbors(X, X[:0], radius=1).shape == (3, 0)

@@ -178,3 +178,40 @@ def test_faults_in_a_function():
 def test_scipys_own_functions_are_their_metrics():
     assert_array_equal(nf.cdist(X, Y, distance.minkowski, p=3), nf.cdist(X, Y, "minkowski", p=3))
     assert_allclose(nf.cdist(X, Y, distance.correlation, centered=False), nf.cdist(X, Y, "cosine"), atol=1e-14)
+
+
+def through_a_helper(size):
+    return math.sqrt(size)
+
+
+@each_dtype
+@pytest.mark.parametrize(
+    ("term", "x", "y"),
+    [
+        (lambda x, y: np.clip(x - y, a_max=2, a_min=0) + np.clip(y - x, 0, None), 6, 5),
+        (lambda x, y: x % y, 1, 0.1),
+        (lambda x, y: x % y + -x % y, 1.7e9, 60),
+        (lambda x, y: 2 * np.maximum(x > y, x > 0) + np.minimum(x > y, x > 0), 1, 5),
+        (lambda x, y: np.sin(x - y) + np.cos(x), 1.7e18, 0),
+        (lambda x, y: through_a_helper(x + y), 1, 3),
+    ],
+)
+def test_corners_of_the_arithmetic(term, x, y, dtype):
+    u, v = np.array([x], dtype), np.array([y], dtype)
+    assert nf.paired(u, v, nf.elementwise_metric(term)) == pytest.approx(float(term(u[0], v[0])), rel=1e-6)
+
+
+def subtracts_in_place(u, v):
+    u -= v
+    return np.abs(u).sum()
+
+
+@pytest.mark.parametrize("function", [subtracts_in_place, numba.njit(subtracts_in_place)])
+def test_each_pair_gets_fresh_signed_rows(function):
+    assert nf.cdist(np.uint64([[0]]), np.uint64([[1], [1], [1]]), function).tolist() == [[1, 1, 1]]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+def test_other_signatures(dtype):
+    function = numba.njit(f"{dtype}({dtype}[:], {dtype}[:])")(lambda u, v: np.abs(u - v).sum())
+    assert nf.cdist(np.array([[1]], dtype), np.array([[4]], dtype), function) == 3

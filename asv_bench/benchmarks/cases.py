@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfield._metrics.registry import METRICS
 
-from . import data, races
+from . import cluster_races, data, races
 
 
 def race(case):
@@ -15,7 +15,7 @@ def race(case):
     X, Y = (data.records(metric, rows, columns, seed, options) for seed, rows in enumerate((count, other_count)))
     if "centres" in options:  # dense means of groups of the records
         Y = np.array([X[group::other_count].mean(axis=0) for group in range(other_count)])
-    return getattr(races, job)(X, Y, data.parameters(metric, columns, options))
+    return (getattr(races, job, None) or getattr(cluster_races, job))(X, Y, data.parameters(metric, columns, options))
 
 
 def seconds(call, budget=0.3):
@@ -80,6 +80,25 @@ GROUPS = {
         *(f"elementwise {metric} {shape}" for metric in races.LINES for shape in ("200000x16x8", "2000x1000x64")),
         "njit_function euclidean 1000x1000x64",
         "jit_nearest_two euclidean 20000x64x16",
+    ],
+    "clustering": [
+        *(
+            f"{job} euclidean {shape} float32{form}"
+            for job in ("kmeans", "seeding")
+            for shape in ("200000x16x16", "100000x256x128")
+            for form in ("", " clustered")
+        ),
+        "kmeans euclidean 1000x5x4",
+        "kmeans euclidean 20000x20x100000 text centres",
+        "kmeans_predict euclidean 1x8x16",
+        *(
+            f"{job} euclidean 10000x10x32{form}"
+            for job in ("kmedoids", "single", "average", "ward", "birch", "fuzzy")
+            for form in ("", " clustered")
+        ),
+        "dbscan euclidean 40000x1x32",
+        "dbscan euclidean 40000x1x32 clustered",
+        "dbscan euclidean 200000x1x2",
     ],
     "one record": [
         *(f"{job} euclidean 1x8x16" for job in ("cdist", "nearest", "nearest_two", "membership")),

@@ -1,5 +1,6 @@
 """Each job, as nearfield does it and as its peers do."""
 
+import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,14 @@ class Race:
     ours: Callable
     peers: dict[str, Callable]
     answer: Callable = np.asarray
+    tolerance: float = 1e-4
+
+
+def installed(**makers):
+    """The peers whose modules are there. Each maker takes its module, and returns the call to time."""
+    return {
+        name: make(importlib.import_module(name)) for name, make in makers.items() if importlib.util.find_spec(name)
+    }
 
 
 def _gower_in_numpy(X, Y, ranges):

@@ -138,11 +138,19 @@ class _Plane:
 
     def scatter(self, ax: Axes, rows: Any, **style: Any) -> Any:
         size = float(np.clip(6000 / len(self.points), 1, 24))
-        return ax.scatter(*self.points[rows].T, s=size, linewidths=0, rasterized=len(self.points) > 5000, **style)
+        return ax.scatter(
+            self.points[rows, 0],
+            self.points[rows, 1],
+            s=size,
+            linewidths=0,
+            rasterized=len(self.points) > 5000,
+            **style,
+        )
 
     def finish(self, ax: Axes, centers: Any) -> Axes:
         if centers is not None:
-            ax.scatter(*self.project(centers, "centers").T, s=110, marker="X", color="black", edgecolors="white")
+            across, up = self.project(centers, "centers").T
+            ax.scatter(across, up, s=110, marker="X", color="black", edgecolors="white")
         if self.pca:
             titles = [
                 f"component {at + 1} ({share:.0%} of variance)"

@@ -1,6 +1,7 @@
 """Weighted means of clusters, summed in float64 as offsets from the old centres so that no digits are lost."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,45 +13,60 @@ from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.measure import Array
 from nearfield._engine.packing import as_rows
 from nearfield._engine.scratch import aligned_zeros
-from nearfield._engine.staging import Pointer, along_row, loop, when
+from nearfield._engine.staging import Cell, Pointer, along_row, loop, when
 from nearfield._engine.symbolic import Value, constant, where
-from nearfield._engine.tuning import REGISTER_BYTES
+from nearfield._engine.tuning import PREFETCH_BYTES, REGISTER_BYTES
 from nearfield._inputs.tables import dense, is_sparse
+from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
+_RUN = 64  # rows that each cluster takes in turn, while they are in L1
 _REAL, _LANES = np.dtype(np.float64), REGISTER_BYTES // 8
 _REALS, _LABELS = array_type(_REAL, 1), array_type(np.dtype(np.intp), 1)
 
 
-def _add_row(
-    skips_missing: bool, row: Pointer, width: Value, weight: Value, origins: Any, sums: Any, cluster: Value
+def _add_rows(
+    skips_missing: bool, lanes: int, rows: Any, weight_of: Callable[[Value], Value], origins: Any, sums: Any, cluster: Value
 ) -> None:
     """A cluster's sums are a row of offsets, then their total weights: one for each column if cells are skipped."""
+    start, row_step, count, width = rows
     origin, own, padded = origins[0] + cluster * origins[1], sums[0] + cluster * sums[1], origins[1]
 
     def add(at: Value, valid: Value | None) -> None:
-        offset = (row + at).load(_LANES, valid).wide - (origin + at).load(_LANES)
-        if skips_missing:
-            total = own + (padded + at)
-            total.store(total.load(_LANES) + where(offset == offset, weight, 0))
-            offset = where(offset == offset, offset, 0)
-        (own + at).store((own + at).load(_LANES) + offset * weight)
+        whole = None if lanes == _LANES else valid  # the sums are padded to single registers
+        places = [own + at, own + (padded + at)][: 1 + skips_missing]
+        totals, center = [Cell(place.load(lanes, whole)) for place in places], (origin + at).load(lanes, whole)
+        with loop(0, count) as row:
+            offset, weight = (start + (row * row_step + at)).load(lanes, valid).wide - center, weight_of(row)
+            if skips_missing:
+                totals[1].value = totals[1].value + where(offset == offset, weight, 0)
+                offset = where(offset == offset, offset, 0)
+            totals[0].value = totals[0].value + offset * weight
+        for place, total in zip(places, totals, strict=True):
+            place.store(total.value, whole)
 
-    along_row(width, _LANES, add)
+    along_row(width, lanes, add)
     if not skips_missing:
-        (own + padded).store(own[padded] + weight)
+        weights = Cell(own[padded])
+        with loop(0, count) as row:
+            weights.value = weights.value + weight_of(row)
+        (own + padded).store(weights.value)
 
 
 @functools.cache
 def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
-    add_row = staged(functools.partial(_add_row, skips_missing))
+    @staged
+    def add_row(row: Pointer, width: Value, weight: Value, origins: Any, sums: Any, cluster: Value) -> None:
+        (row + PREFETCH_BYTES // row.itemsize).prefetch()
+        _add_rows(skips_missing, _LANES, (row, 0, 1, width), lambda _: weight, origins, sums, cluster)
 
     def add_to_own(rows: Native, weights: Native, labels: Native, origins: Native, sums: Native) -> None:
         from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
         for i in range(len(rows)):
             add_row(advance(data(rows), i * step(rows)), rows.shape[1], weights[i], from_origins, to_sums, labels[i])
 
-    return kernel(add_to_own, (array_type(dtype), _REALS, _LABELS, array_type(_REAL), array_type(_REAL)), skips_missing)
+    arguments = array_type(dtype), _REALS, _LABELS, array_type(_REAL), array_type(_REAL)
+    return kernel(add_to_own, arguments, skips_missing)
 
 
 @functools.cache
@@ -70,21 +86,35 @@ def _soft_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
             apply(lambda share: positive_power(share, (constant(0, share.element, lanes) + m)))
 
     @staged
-    def add_row(
-        row: Pointer, width: Value, weight: Value, shares: Pointer, count: Value, origins: Any, sums: Any
-    ) -> None:
+    def add_rows(rows: Any, weights: Pointer, shares: Pointer, count: Value, origins: Any, sums: Any) -> None:
         with loop(0, count) as cluster:
-            _add_row(skips_missing, row, width, weight * shares[cluster].wide, origins, sums, cluster)
+
+            def weight_of(row: Value) -> Any:
+                return (weights[row] * shares[row * count + cluster].wide).rounded
+
+            _add_rows(skips_missing, 4 * _LANES, rows, weight_of, origins, sums, cluster)
 
     def add_to_all(rows: Native, weights: Native, shares: Native, m: float, origins: Native, sums: Native) -> None:
         raise_to(data(shares), shares.size, m)
         from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
-        for i in range(len(rows)):
-            row, own = advance(data(rows), i * step(rows)), advance(data(shares), i * len(sums))
-            add_row(row, rows.shape[1], weights[i], own, len(sums), from_origins, to_sums)
+        for i in range(0, len(rows), _RUN):
+            run = advance(data(rows), i * step(rows)), step(rows), min(_RUN, len(rows) - i), rows.shape[1]
+            add_rows(run, advance(data(weights), i), advance(data(shares), i * len(sums)), len(sums), from_origins, to_sums)
 
     rows, reals = array_type(dtype), array_type(_REAL)
     return kernel(add_to_all, (rows, _REALS, rows, types.float64, reals, reals), skips_missing)
+
+
+def _add_stored(cells: Native, columns: Native, bounds: Native, shares: Native, members: Native, mean: Native) -> None:
+    for row in members:
+        for at in range(bounds[row], bounds[row + 1]):
+            mean[np.uintp(columns[np.uintp(at)])] += cells[np.uintp(at)] * shares[row]
+
+
+@functools.cache
+def _sparse_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
+    stored = array_type(dtype, 1), array_type(index, 1), _LABELS
+    return kernel(_add_stored, (*stored, _REALS, _LABELS, array_type(_REAL, 1, writable=True)))
 
 
 class Means:
@@ -129,7 +159,8 @@ class Means:
         offsets = np.divide(sums[:, : self.columns], totals, out=np.zeros(old.shape), where=totals > 0)
         if self.by_direction:
             return self.from_directions(offsets, old)
-        return np.where(totals > 0, np.nan_to_num(old) + offsets, old).astype(old.dtype)
+        moved = np.where(np.isnan(old) & (totals > 0), 0, old) if self.measure.skips_missing else old
+        return (moved + offsets).astype(old.dtype)
 
     def from_directions(self, means: Array, old: Array) -> Array:
         """Where unit rows cancel, any direction is as good as another, so the old one stays."""
@@ -143,7 +174,8 @@ class SparseMeans(Means):
 
     def __init__(self, records: Records, lengths: Array) -> None:
         super().__init__(records)
-        self._factors = self.weights / lengths
+        self._factors, self._bounds = self.weights / lengths, records.table.indptr.astype(np.intp)
+        self._cells = np.asarray(records.table.data, self.measure.dtype)
 
     def origins(self, centers: Array) -> Array:
         return centers
@@ -152,13 +184,14 @@ class SparseMeans(Means):
         return np.zeros(0)
 
     def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:
-        from scipy.sparse import csc_array
-
         assert labels is not None
-        totals = np.bincount(labels, self.weights, len(old))
+        table, totals, means = self.records.table, np.bincount(labels, self.weights, len(old)), np.zeros(old.shape)
         shares = self._factors / np.where(totals > 0, totals, 1)[labels]
-        members = csc_array((shares, labels, np.arange(len(labels) + 1)), shape=(len(old), len(labels)))
-        means = (members.tocsr() @ self.records.table).toarray()
+        add = _sparse_kernel(self._cells.dtype, table.indices.dtype)
+        # A cluster is one task, so its sum keeps the order of its records.
+        members = np.split(labels.argsort(kind="stable"), np.bincount(labels, minlength=len(old)).cumsum()[:-1])
+        arrays = self._cells, table.indices, self._bounds, shares
+        threads.run(lambda at: add(*arrays, members[at], means[at]), range(len(old)), len(self._cells) > 100_000)
         if self.by_direction:
             return self.from_directions(means, old)
         means[totals == 0] = old[totals == 0]

@@ -1,5 +1,6 @@
 """The records of a fit, with their measure and weights."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +37,12 @@ class Records:
 
     def take(self, rows: Array) -> Table:
         return take_rows(self.table, rows)
+
+    def weighted(self, weights: Array) -> "Records":
+        """The same records, and their converted rows, with other weights."""
+        same = copy.copy(self)
+        same.weights = weights
+        return same
 
     def subset(self, rows: Array) -> "Records":
         return Records(self.take(rows), self.measure, self.weights[rows])

@@ -48,8 +48,8 @@ def single_merges(records: Records, on_step: Callable[[int], Any]) -> Merges:
         chosen = np.flatnonzero(is_searching & is_valid & (distances == shortest(is_valid)) & (distances < np.inf))
         if not len(chosen):
             raise records.undefined(int(is_searching.argmax()))
-        chosen = chosen[distances[chosen].argsort(kind="stable")]  # with ties some edges close a cycle: the longest
-        chosen = chosen[join_pairs(groups, chosen, partners[chosen])]
+        chosen = chosen[np.unique(groups[chosen], return_index=True)[1]]  # two tied edges need not both belong
+        chosen = chosen[join_pairs(groups, chosen, partners[chosen])]  # with ties, some edges close a cycle
         edges.append((chosen, partners[chosen], distances[chosen]))
         on_step(len(chosen))
     return Merges(*map(np.concatenate, zip(*edges, strict=True)))

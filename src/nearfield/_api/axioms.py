@@ -121,7 +121,7 @@ def check_metric(metric: Any, X: Any, *, max_records: int = 1000, **params: Any)
     rows = np.sort(np.random.default_rng(0).choice(count, min(count, max_records), replace=False))
     records = take_rows(records, rows)
     if ready:
-        d = records[:, rows].astype(np.float64)
+        d = records[:][:, rows].astype(np.float64)
         twins = (d == 0) | np.eye(len(d), dtype=bool)  # without the records, only the diagonal can be checked
     else:
         d, twins = np.empty((len(rows), len(rows))), _twins(records)
@@ -143,8 +143,8 @@ def _verdicts(d: Array, twins: Array, rows: list[int], rounding: float) -> Metri
     def verdict(pair: tuple[int, int] | None, rest: Any) -> Verdict:
         return Verdict((rows[pair[0]], rows[pair[1]]), shown(*pair) + rest(*pair)) if pair else Verdict()
 
-    size = np.abs(d)
-    noise = rounding * 1e-3 * size[np.isfinite(size)].max(initial=0)
+    size = np.where(np.isinf(d), 0, np.abs(d))
+    noise = rounding * 1e-3 * np.nanmax(size)
     detours = np.empty(d.shape)
     fill_matrix(d, d.T, Tiled(_ShortestDetour(), FLOAT64, len(d)), detours)
     triangle = Verdict()
@@ -157,7 +157,7 @@ def _verdicts(d: Array, twins: Array, rows: list[int], rounding: float) -> Metri
     return MetricCheck(
         verdict(_worst(-d - noise), lambda i, j: " < 0"),
         verdict(
-            _worst(np.where(twins, size - noise, d == 0)),
+            _worst(np.where(twins, np.abs(d) - noise, d == 0)),
             lambda i, j: f", but the records {'are equal' if twins[i, j] else 'differ'}",
         ),
         verdict(_worst(np.abs(d - d.T) - rounding * size - noise), lambda i, j: f", but {shown(j, i)}"),

@@ -7,12 +7,24 @@ import numpy as np
 
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import require_finite, sample_weights
-from nearfield._inputs.frames import labels_of
+from nearfield._inputs.frames import names_of
 from nearfield._inputs.labels import Levels, Mixed, as_mixed
 from nearfield._inputs.tables import read, take_rows
 from nearfield._metrics.base import Metric, Setting
 from nearfield._metrics.incomplete import column_ranges, gower_measure
 from nearfield._metrics.storage import Stored
+
+
+def _positions(listed: Any, names: tuple[Hashable, ...] | None, count: int) -> list[Any]:
+    columns = [] if listed is None else [listed] if np.isscalar(listed) else list(listed)
+    if columns and all(isinstance(column, bool | np.bool_) for column in columns):
+        if len(columns) != count:
+            raise ValueError(f"as a mask, categorical must have {count} values; got {len(columns)}")
+        return [at for at, is_listed in enumerate(columns) if is_listed]
+    known: dict[Any, int] = {at: at for at in range(count)} | {name: at for at, name in enumerate(names or ())}
+    if stray := [column for column in columns if column not in known]:
+        raise ValueError(f"categorical must list columns of X; {stray[0]!r} is not one")
+    return [known[column] for column in columns]
 
 
 class Gower(Stored, Metric):
@@ -38,28 +50,23 @@ class Gower(Stored, Metric):
         self._ranges, self._levels, self.column_names = ranges, levels, column_names
 
     @classmethod
-    def fit(cls, X: Any, *, categorical: Sequence[Hashable] = (), sample_weight: Any = None) -> Self:
+    def fit(cls, X: Any, *, categorical: Any = None, sample_weight: Any = None) -> Self:
         """Learn each column's range or levels from training records.
 
         Parameters
         ----------
         X : data frame or array_like of shape (records, columns)
-            Numbers, dates and durations get a range. Text, booleans and categoricals are categories, and so
-            is a number column that has only one value.
-        categorical : sequence of column names or positions
-            Further columns to treat as categories, such as integer codes.
+            Numbers, booleans, dates and durations get a range. Text and categoricals are compared for equality,
+            and so is a column that has only one value.
+        categorical : column names, positions or a boolean mask, optional
+            Columns of numbers to compare for equality, such as integer codes.
         sample_weight : array_like of shape (records,), optional
             Records with a weight of 0 do not count towards the ranges.
         """
-        given, names = read(X, "X"), labels_of(X)
+        given, names = read(X, "X"), names_of(X)
         if not getattr(given, "shape", (0,))[0]:
             raise ValueError("X must be a table with at least one record")
-        known = {name: at for at, name in enumerate(names or ())}
-        positions = [
-            known.get(column, column) for column in ([categorical] if isinstance(categorical, str) else categorical)
-        ]
-        if stray := [at for at in positions if at not in range(given.shape[1])]:
-            raise ValueError(f"categorical must list columns of X; {stray[0]!r} is not one")
+        positions = _positions(categorical, names, given.shape[1])
         (table,) = as_mixed([given], ["X"])
         require_finite(table, "X", missing_allowed=True)
         levels: list[Levels | None] = table.levels if isinstance(table, Mixed) else [None] * table.shape[1]

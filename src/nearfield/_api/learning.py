@@ -12,7 +12,7 @@ from nearfield._api.ranking import is_precomputed, ready_distances, require_squa
 from nearfield._engine.lookup import Lookup, row_numbers
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import require_finite
-from nearfield._inputs.frames import labels_of
+from nearfield._inputs.frames import names_of
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, match_columns, read
 from nearfield._metrics.base import Named, Purpose, Setting
@@ -34,7 +34,7 @@ def learn_metric(X: Any, metric: Any, params: Mapping[str, Any] | None, weights:
     params = dict(params or {})
     if is_precomputed(metric):
         return "precomputed", params
-    resolved, names = resolve(metric, params), labels_of(X)
+    resolved, names = resolve(metric, params), names_of(X)
     if isinstance(resolved, Mahalanobis | Gower) and names and resolved.column_names not in (None, names):
         match_columns([read(X, "X")], resolved.column_names)  # raises if the names differ
         metric = resolved = resolved._reordered([(resolved.column_names or ()).index(name) for name in names])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from nearfield._api.matrices import cdist
 from nearfield._engine.measure import Array, Measure
 from nearfield._inputs.checks import real_values, require_finite, sample_weights
-from nearfield._inputs.frames import labels_of
+from nearfield._inputs.frames import labels_of, names_of
 from nearfield._inputs.numbers import working_dtype
 from nearfield._inputs.tables import as_numbers, match_columns, read, single_record
 from nearfield._metrics.base import Metric, Purpose, Setting
@@ -94,7 +94,7 @@ class Mahalanobis(Stored, Metric):
         table = as_numbers(read(X, "X"), "X")
         weights = None if sample_weight is None else sample_weights(sample_weight, table.shape[0])
         require_finite(table, "X")
-        return cls.__new__(cls)._keep(*estimate([table], weights, float(shrinkage)), labels_of(X))
+        return cls.__new__(cls)._keep(*estimate([table], weights, float(shrinkage)), names_of(X))
 
     @property
     def VI(self) -> Array:

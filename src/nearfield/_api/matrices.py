@@ -122,11 +122,9 @@ def paired(XA: Any, XB: Any, metric: Any = "euclidean", **params: Any) -> Any:
             distances = np.empty(len(short[0]), short[2].dtype)
             short[2].zip(short[0], short[1], distances)
             return distances.item() if one else distances
-    # Two Series may be rows of frames, or just vectors whose labels mean nothing.
-    labels = labels_of(XA), labels_of(XB)
-    shuffled = bool(labels[0] and labels[1] and labels[0] != labels[1] and set(labels[0]) == set(labels[1]))
-    by_label = shuffled or getattr(metric, "column_names", None) is not None
-    one_a, one_b = single_record(XA, "XA", by_label), single_record(XB, "XB", by_label)
+    by_label = _are_named_cells(XA, XB, metric, params)
+    as_cells = by_label or str(getattr(metric, "name", metric)).lower() == "gower"
+    one_a, one_b = single_record(XA, "XA", by_label, as_cells), single_record(XB, "XB", by_label, as_cells)
     if (one_a is None) != (one_b is None):
         raise ValueError("XA and XB must be two tables or two single records. For one against many, use cdist.")
     given = (XA, XB) if one_a is None else (one_a, one_b)
@@ -138,6 +136,16 @@ def paired(XA: Any, XB: Any, metric: Any = "euclidean", **params: Any) -> Any:
     distances = np.empty(records.shape[0], measure.dtype)
     fill_paired(records, others, measure, distances)
     return distances if one_a is None else distances.item()
+
+
+def _are_named_cells(XA: Any, XB: Any, metric: Any, params: dict[str, Any]) -> bool:
+    """Whether two pandas Series are rows of frames, rather than vectors or columns whose labels mean nothing."""
+    a, b = labels_of(XA), labels_of(XB)
+    if getattr(metric, "column_names", None) is not None:
+        return bool(a or b)
+    if not (a and b and set(a) == set(b)):
+        return False
+    return a != b or any(map(labels_of, params.values())) or all(isinstance(label, str) for label in a)
 
 
 def similarity(XA: Any, XB: Any = None, measure: str = "cosine") -> Array:

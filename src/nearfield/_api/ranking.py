@@ -76,11 +76,8 @@ def require_square(distances: Table, advice: str) -> None:
     if distances.shape[1] != count:
         raise ValueError(f"with metric='precomputed', X must be square; got shape {distances.shape}")
     # Other libraries' shortcuts leave rounding errors there.
-    slack = (
-        np.sqrt(np.finfo(distances.dtype).eps) * np.abs(distances[:1]).max(initial=0)
-        if distances.dtype.kind == "f"
-        else 0
-    )
+    epsilon = np.finfo(distances.dtype).eps if distances.dtype.kind == "f" else 0
+    slack = min(np.sqrt(epsilon) * np.abs(distances[:1]).max(initial=0), 0.01)
     for rows in row_blocks(count, 0, 0 if isinstance(distances, np.ndarray) else 8 * count):
         diagonal = distances[rows].diagonal(rows.start)
         if (stray := np.flatnonzero(np.abs(diagonal) > slack)).size:

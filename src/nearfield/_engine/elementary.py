@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.symbolic import BOOL, Operand, Value, aligned, greater, intrinsic, lesser, where
+from nearfield._engine.staging import only_where
+from nearfield._engine.symbolic import BOOL, Operand, Value, aligned, builder, greater, intrinsic, lesser, where
 
 _LARGEST_MULTIPLIED_POWER = 64
 
@@ -101,7 +102,9 @@ def sin_squared(x: Value) -> Value:
 def _sine(x: Value, quarter_turns: int) -> Value:
     turns = intrinsic("rint", x.real * (1 / math.pi) + quarter_turns / 2)
     size = _sine_near_zero(_reduced(x.real, turns - quarter_turns / 2))
-    return where(np.floor(turns / 2) * 2 == turns, size, -size)
+    near = where(np.floor(turns / 2) * 2 == turns, size, -size)
+    is_far = abs(x) > (1e6 if x.real.limits.bits == 64 else 100)  # beyond what two parts of pi can reduce
+    return only_where(is_far, lambda: intrinsic("cos" if quarter_turns else "sin", x.real), near)
 
 
 def arcsin(x: Value) -> Value:
@@ -155,9 +158,16 @@ def _truth(x: Any) -> Any:
     return -int(bool(x)) if not isinstance(x, Value) else x if x.element == BOOL else x != 0
 
 
-def _keeping_nan(a: Operand, b: Operand, choice: Value) -> Value:
-    a = aligned(a, b)[0]
-    return where(a != a, a, choice)
+def _keeping_nan(choose: Any, a: Operand, b: Operand) -> Value:
+    a, b = (each.real for each in aligned(a, b))
+    return where(a != a, a, choose(a, b))
+
+
+def _remainder(a: Operand, b: Operand) -> Value:
+    """Exact, and so through the C library. As in Python, it takes the sign of `b`."""
+    a, b = (each.real for each in aligned(a, b))
+    rest = Value(builder().frem(a.node, b.node))
+    return where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
 
 
 Value.NUMPY.update(
@@ -170,9 +180,8 @@ Value.NUMPY.update(
         np.floor: lambda x: intrinsic("floor", x.real),
         np.ceil: lambda x: intrinsic("ceil", x.real),
         np.sign: lambda x: where(x > 0, 1.0, where(x < 0, -1.0, x.real)),
-        np.minimum: lambda a, b: _keeping_nan(a, b, lesser(a, b)),
-        np.maximum: lambda a, b: _keeping_nan(a, b, greater(a, b)),
-        np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+        np.minimum: lambda a, b: _keeping_nan(lesser, a, b),
+        np.maximum: lambda a, b: _keeping_nan(greater, a, b),
         np.where: where,
         np.isnan: lambda x: x != x,
         np.isfinite: is_finite,
@@ -183,7 +192,7 @@ Value.NUMPY.update(
         np.exp: exp,
         np.sin: lambda x: _sine(x, 0),
         np.cos: lambda x: _sine(x, 1),
-        np.remainder: lambda a, b: a - np.floor(a / b) * b,
+        np.remainder: _remainder,
         np.positive: lambda x: x,
         np.logical_not: lambda x: ~_truth(x),
         np.logical_and: lambda a, b: _truth(a) & _truth(b),

@@ -8,12 +8,14 @@ import numpy as np
 
 from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array, Table
-from nearfield._inputs.numbers import real_array
+from nearfield._inputs.numbers import is_missing, real_array
 from nearfield._inputs.tables import is_sparse
 
 
 def require_finite(table: Table, name: str, *, missing_allowed: bool = False, distances: bool = False) -> None:
     """Raise for the first missing or infinite cell, or negative one among `distances`."""
+    if table.dtype.kind == "O":  # for a user's function: only the missing cells can be told
+        table = np.where(np.vectorize(is_missing, [bool])(table[:]), np.nan, 0)
     if table.dtype.kind != "f" and not distances:
         return
     row_bytes = 0 if is_sparse(table) else table.shape[1] * table.dtype.itemsize
@@ -43,7 +45,8 @@ def require_finite(table: Table, name: str, *, missing_allowed: bool = False, di
 
 
 def all_finite(values: Array) -> bool:
-    return b"\0" not in np.isfinite(values).tobytes()  # for a short array, a third of the time of all()
+    finite = np.isfinite(values)
+    return b"\0" not in finite.tobytes() if finite.size < 4096 else bool(finite.all())  # all() starts slowly
 
 
 def real_values(given: Any, name: str) -> Array:

@@ -29,6 +29,10 @@ def series_numbers(series: Any, name: str) -> Array:
     """A column as real numbers, with NaN for null. Plain columns are not copied."""
     import narwhals as nw
 
+    if series.dtype.is_nested():
+        raise TypeError(f"column {series.name!r} of {name} must hold one number in each cell, but is {series.dtype}")
+    if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
+        return real_array(np.array(series.to_list(), object), name)
     values = series.to_numpy()
     if holds_numbers(series) and values.dtype.kind == "O":
         return series.cast(nw.Float64).to_numpy()
@@ -93,6 +97,11 @@ class Frame:
         if view is not None:
             return view
         return Columns([series_numbers(series, self.name) for series in self.series()], self.shape[0])
+
+
+def names_of(given: Any) -> tuple[Hashable, ...] | None:
+    """A frame's column names."""
+    return Frame(given, "").names if is_frame(given) else None
 
 
 def labels_of(given: Any) -> tuple[Hashable, ...] | None:

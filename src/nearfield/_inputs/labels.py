@@ -35,6 +35,8 @@ def codes(column: Any, levels: Levels, name: str) -> Array:
     """Each cell's number in `levels`, which grows to hold new ones. Missing cells are NaN."""
 
     def code(cell: Any) -> float:
+        if type(cell) is datetime.date:
+            cell = datetime.datetime(cell.year, cell.month, cell.day)
         return math.nan if is_missing(cell) else levels.setdefault(cell, len(levels))
 
     if not isinstance(column, np.ndarray):
@@ -47,7 +49,14 @@ def codes(column: Any, levels: Levels, name: str) -> Array:
             return column.replace_strict(
                 distinct, [float(code(cell)) for cell in distinct], return_dtype=nw.Float64
             ).to_numpy()
-    cells = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":  # tolist() makes nanoseconds plain integers
+        coarse = column.astype(f"{column.dtype.kind}8[us]")
+        cells = [
+            short if short is None or np.array(short, coarse.dtype) == cell else cell
+            for short, cell in zip(coarse.tolist(), column, strict=True)
+        ]
+    else:
+        cells = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
     try:
         known = {cell: code(cell) for cell in dict.fromkeys(cells)}
     except TypeError as error:
@@ -62,14 +71,15 @@ def _holds_numbers(table: Any) -> bool:
 
 
 def _characters(words: Words, name: str, length: int) -> Array:
-    stray = next((row for row, word in enumerate(words) if len(word) != length), None)
-    if stray is not None:
+    stray = next(((row, word) for row, word in enumerate(words) if word is not None and len(word) != length), None)
+    if stray:
         raise ValueError(
-            f"strings must all have the same length, but row {stray} of {name} has {len(words[stray])} characters, "
+            f"strings must all have the same length, but row {stray[0]} of {name} has {len(stray[1])} characters, "
             f"not {length}. To compare whole strings as categories, pass a 2-D table of them."
         )
-    text = "".join(word.decode("latin-1") if isinstance(word, bytes) else word for word in words)
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").reshape(len(words), length)
+    text = "".join(word.decode("latin-1") if isinstance(word, bytes) else word or " " * length for word in words)
+    cells = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").reshape(len(words), length)
+    return np.where([[word is None] for word in words], np.nan, cells) if None in words else cells
 
 
 def as_labels(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
@@ -77,7 +87,8 @@ def as_labels(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
     if all(map(_holds_numbers, tables)):
         return list(map(as_numbers, tables, names))
     if all(isinstance(table, Words) for table in tables):
-        return [_characters(table, name, len(tables[0][0])) for table, name in zip(tables, names, strict=True)]
+        length = len(next(word for word in tables[0] if word is not None))
+        return [_characters(table, name, length) for table, name in zip(tables, names, strict=True)]
     if any(isinstance(table, Words | Sets) or is_sparse(table) for table in tables):
         raise TypeError(f"{' and '.join(names)} must hold the same kind of record: strings, or rows of categories")
     require_same_width(tables, names)
@@ -132,7 +143,14 @@ def _in_utc(cell: Any) -> Any:
 
 
 def _in_seconds(values: Any) -> Array:
-    return (values - np.zeros(1, values.dtype)) / np.timedelta64(1, "s") if values.dtype.kind in "Mm" else values
+    if values.dtype.kind not in "Mm":
+        return values
+    whole = values.astype(f"{values.dtype.kind}8[s]")
+    seconds, rest = (
+        np.where(np.isnat(values), np.nan, whole.astype(np.int64)),
+        (values - whole) / np.timedelta64(1, "s"),
+    )
+    return seconds + rest.astype(np.longdouble) if np.nan_to_num(rest).any() else seconds
 
 
 def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Levels | None] | None = None) -> list[Table]:
@@ -169,6 +187,9 @@ def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Level
 
 def cluster_codes(labels: Any, count: int, noise: Any) -> Array:
     """A whole number for each record's label, and -1 for the label `noise`."""
+    if not isinstance(noise, Hashable) or (noise is not None and is_missing(noise)):
+        raise TypeError(f"noise must be one label, or None; got {noise!r}")
+    labels = labels.tolist() if np.ma.is_masked(labels) else labels
     given = np.asarray(labels)
     if given.shape != (count,):
         raise ValueError(f"labels must have one label for each of the {count} records, but has shape {given.shape}")
@@ -189,13 +210,17 @@ def as_members(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
         raise TypeError(f"{' and '.join(names)} must both hold sets, or neither")
     from scipy.sparse import csr_array
 
+    missing = frozenset([object()])  # a missing set holds one element of its own, whose cell is NaN
+    tables = [[missing if members is None else members for members in sets] for sets in tables]
     elements = dict.fromkeys(itertools.chain.from_iterable(itertools.chain(*tables)))
     column_of = dict(zip(elements, itertools.count()))
     encoded = []
     for sets in tables:
         starts = np.cumsum([0, *map(len, sets)])
         columns = np.fromiter(map(column_of.__getitem__, itertools.chain.from_iterable(sets)), np.intp, starts[-1])
-        rows = csr_array((np.ones(len(columns), bool), columns, starts), shape=(len(sets), len(column_of)))
+        unknown = column_of.get(*missing)
+        cells = np.ones(len(columns), bool) if unknown is None else np.where(columns == unknown, np.nan, 1)
+        rows = csr_array((cells, columns, starts), shape=(len(sets), len(column_of)))
         rows.sort_indices()
         encoded.append(rows)
     return encoded

@@ -25,6 +25,10 @@ def is_missing(cell: Any) -> bool:
     return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
 
 
+def _is_long_integer(cell: Any) -> bool:
+    return isinstance(cell, int | np.integer) and abs(int(cell)) > _EXACT_INTEGERS
+
+
 def real_array(values: Array, name: str) -> Array:
     """`values` if they are real numbers; objects are converted, with NaN for the missing."""
     if values.dtype.kind in "biuf":
@@ -37,7 +41,7 @@ def real_array(values: Array, name: str) -> Array:
         )
         if stray is None:
             plain = np.array(cells)
-            if plain.dtype.kind == "O" or (plain.dtype.kind == "f" and (np.abs(plain) > _EXACT_INTEGERS).any()):
+            if plain.dtype.kind == "O" or (plain.dtype.kind == "f" and any(map(_is_long_integer, cells))):
                 plain = np.array(cells, np.longdouble)
             return plain.reshape(values.shape)
         held = f"{stray!r}"
@@ -79,6 +83,11 @@ def exceeds_float64(table: Table) -> bool:
         return bool(_is_long_kernel()(table.ravel("K")))
     blocks = (table[block] for block in row_blocks(table.shape[0], 0, 8 * math.prod(table.shape[1:])))
     return any(block.size and max(-int(block.min()), int(block.max())) > _EXACT_INTEGERS for block in blocks)
+
+
+def exact_dtype(tables: Sequence[Table]) -> np.dtype[Any]:
+    """The float type in which to subtract these tables' cells."""
+    return np.dtype(np.longdouble) if any(map(exceeds_float64, tables)) else FLOAT64
 
 
 def split_rows(block: Array) -> Array:

@@ -8,14 +8,14 @@ import numpy as np
 
 from nearfield._engine.measure import Array, Table
 from nearfield._inputs.frames import Frame, is_frame, labels_of
-from nearfield._inputs.numbers import Columns, Masked, real_array
+from nearfield._inputs.numbers import Columns, Masked, is_missing, real_array
 
 
-class Sets(list[Set[Hashable]]):
+class Sets(list[Set[Hashable] | None]):
     """Records that are Python sets."""
 
 
-class Words(list[str | bytes]):
+class Words(list[str | bytes | None]):
     """Records that are strings, with a character in each column."""
 
 
@@ -30,11 +30,22 @@ def _as_array(given: Any, name: str) -> Any:
     if hasattr(given, "collect"):
         raise TypeError(f"{name} is a lazy frame; call .collect() on it first")
     try:
-        array = np.asarray(given)
+        has_masks = isinstance(given, list | tuple) and np.ma.MaskedArray in map(type, given)
+        array = np.ma.array(given) if has_masks else np.asarray(given)
     except ValueError as error:
         raise ValueError(f"the rows of {name} must all have the same length") from error
-    # NumPy would turn the numbers and NaNs of a mixed list into text.
-    return np.asarray(given, object) if array.dtype.kind in "US" else array
+    # NumPy turns the numbers of a mixed list into text, and rounds long integers that stand beside floats.
+    may_be_rounded = array.dtype == np.float64 and not has_masks and (np.abs(array) >= 2.0**53).any()
+    return np.asarray(given, object) if array.dtype.kind in "US" or may_be_rounded else array
+
+
+def _whole_records(array: Array) -> Sets | Words | None:
+    """A flat array's cells, if they are all sets or all strings. A missing one becomes None."""
+    cells = [None if is_missing(cell) else cell for cell in array.tolist()] if array.dtype.kind in "OUST" else []
+    for kind, item in ((Sets, Set), (Words, str | bytes)):
+        if any(cell is not None for cell in cells) and all(isinstance(cell, item | None) for cell in cells):
+            return kind(cells)
+    return None
 
 
 def read(given: Any, name: str) -> Any:
@@ -46,10 +57,8 @@ def read(given: Any, name: str) -> Any:
     if is_sparse(given) and given.ndim == 2:
         return _canonical_csr(given)
     array = given if is_sparse(given) else _as_array(given, name)
-    if array.ndim == 1 and array.shape[0] and array.dtype.kind in "OUST":
-        for kind, item in ((Sets, Set), (Words, str | bytes)):
-            if all(isinstance(record, item) for record in array):
-                return kind(array.tolist())
+    if array.ndim == 1 and (records := _whole_records(array)):
+        return records
     if array.ndim != 2:
         advice = " Use reshape(1, -1) for one record, or reshape(-1, 1) for one column." if array.ndim == 1 else ""
         found = f"has shape {array.shape}" if array.ndim else f"is a {type(given).__name__}"
@@ -67,10 +76,11 @@ def _canonical_csr(matrix: Any) -> Any:
     return rows
 
 
-def single_record(given: Any, name: str, by_label: bool = False) -> Any | None:
+def single_record(given: Any, name: str, by_label: bool = False, as_cells: bool = False) -> Any | None:
     """A table of one row if `given` is one record: a set, a string, or a flat sequence. Otherwise None.
 
     With `by_label`, a labelled pandas Series becomes a frame, so that its cells are matched by name.
+    With `as_cells`, a flat sequence of strings is one record of categories rather than a table of words.
     """
     if isinstance(given, Set | str | bytes):
         return [given]
@@ -81,10 +91,7 @@ def single_record(given: Any, name: str, by_label: bool = False) -> Any | None:
     if by_label and labels_of(given):
         return given.to_frame().T.infer_objects()
     array = _as_array(given, name)
-    is_table = array.ndim != 1 or (
-        array.dtype.kind in "OUST" and all(isinstance(cell, Set | str | bytes) for cell in array)
-    )
-    return None if is_table else array[None]
+    return None if array.ndim != 1 or (not as_cells and _whole_records(array)) else array[None]
 
 
 def match_columns(

@@ -10,7 +10,7 @@ from nearfield._engine.measure import Measure, Rows, Table
 from nearfield._engine.sparse_measure import for_sparse
 from nearfield._inputs.labels import require_same_width
 from nearfield._inputs.numbers import working_dtype
-from nearfield._inputs.tables import is_sparse, match_columns, read
+from nearfield._inputs.tables import Sets, is_sparse, match_columns, read
 from nearfield._metrics.base import Metric, Purpose, Setting
 from nearfield._metrics.registry import BY_NAME, resolve
 
@@ -45,6 +45,8 @@ def bind(
         takes = f"only {', '.join(metric.parameters)}" if metric.parameters else "no parameters"
         raise TypeError(f"metric {metric!r} takes {takes}; got {', '.join(sorted(stray))}")
     tables, column_names, reordered = match_columns(list(map(read, given, names)), metric.column_names)
+    if isinstance(tables[0], Sets) and metric.parameters and parameters.get("w") is not None:
+        raise TypeError("w weighs columns, and sets have none. Pass sparse rows with a column for each element.")
     tables = metric._read(tables, names)
     require_same_width(tables, names)
     records, others = tables[0], tables[-1]

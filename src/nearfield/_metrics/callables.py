@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
+from numba.np.numpy_support import as_dtype
 
 from nearfield._engine.filling import pairs_before
 from nearfield._engine.measure import Array, Measure, Table
@@ -28,22 +30,15 @@ class _Called(Measure):
         self.pair_ns, self.are_objects = 2000, isinstance(setting.tables[0], _Objects)
 
     def rows(self, block: Array, packed: bool = False) -> Array:
-        """A copy, which the function may change, and wide enough that integers do not wrap."""
-        kind = block.dtype.kind
-        return np.array(
-            block, self.dtype if kind == "f" else np.int64 if kind in "iu" and block.itemsize < 8 else None, order="C"
-        )
+        """Wide and signed, so that integers do not wrap."""
+        is_narrow = block.dtype.kind in "iu" and (block.itemsize < 8 or block.max(initial=0) < 2**63)
+        return np.asarray(block, self.dtype if block.dtype.kind == "f" else np.int64 if is_narrow else None)
 
     def _values(self, records: Any, others: Any) -> Array:
-        if self.are_objects:
-            records, others = ([row[0] for row in rows] for rows in (records, others))
-        results = list(map(self.function, records, others))
+        read: Any = operator.itemgetter(0) if self.are_objects else np.ndarray.copy  # the function may change a row
+        results = list(map(self.function, map(read, records), map(read, others)))
         try:
-            return np.array(
-                [float(np.asarray(each).item()) for each in results]
-                if results and type(results[0]) is np.ndarray
-                else list(map(float, results))
-            )
+            return np.array([float(each.item() if type(each) is np.ndarray else each) for each in results])
         except (TypeError, ValueError) as error:
             raise TypeError(f"the metric function must return one real number; got {results[0]!r}") from error
 
@@ -65,9 +60,13 @@ class _Called(Measure):
 @functools.lru_cache(maxsize=32)
 def _calling_kernel(function: Kernel) -> Kernel:
     def call_each(records: Native, others: Native, out: Native, crossed: bool, more: Native) -> None:
+        u, v = np.empty(records.shape[1], records.dtype), np.empty(others.shape[1], others.dtype)
         for i in range(len(out)):
             for j in range(len(others)):
-                out[i, j] = function(records[i if crossed else j], others[j], *more)
+                record, other = records[i if crossed else j], others[j]
+                for k in range(len(u)):  # the function may change a row
+                    u[k], v[k] = record[k], other[k]
+                out[i, j] = function(u, v, *more)
 
     return user_kernel(call_each)
 
@@ -80,11 +79,12 @@ class _Compiled(_Called):
         arguments = inspect.signature(function.py_func).bind(None, None, **parameters)
         arguments.apply_defaults()
         self.more, self.pair_ns = arguments.args[2:], 4 + setting.columns
-        # A function with explicit signatures takes only those; floats are the safe guess.
-        self.only_floats = not function._can_compile
+        fixed = () if function._can_compile else function.signatures  # it was declared for these alone
+        self.declared = [as_dtype(signature[0].dtype) for signature in fixed if hasattr(signature[0], "dtype")]
 
     def rows(self, block: Array, packed: bool = False) -> Array:
-        return np.array(block, np.float64, order="C") if self.only_floats else super().rows(block)
+        holding = (dtype for dtype in self.declared if np.can_cast(block.dtype, dtype))
+        return np.ascontiguousarray(block.astype(next(holding, block.dtype)) if self.declared else super().rows(block))
 
     def _run(self, records: Array, others: Array, out: Array, crossed: bool) -> None:
         try:

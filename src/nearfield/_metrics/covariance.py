@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array, Table
+from nearfield._inputs.numbers import exact_dtype
 from nearfield._inputs.tables import dense
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -24,6 +25,7 @@ def complete_rows(tables: Sequence[Table]) -> Array:
     return np.concatenate([np.empty(0), *(np.isfinite(block).all(axis=1) for block in blocks)])
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def moments(tables: Sequence[Table], weights: Array | None = None, *, correlated: bool = True) -> Moments:
     """Two passes over the pooled rows, a block at a time, on columns scaled so that no square leaves the range.
 
@@ -32,30 +34,36 @@ def moments(tables: Sequence[Table], weights: Array | None = None, *, correlated
     count, columns = sum(table.shape[0] for table in tables), tables[0].shape[1]
     shares = np.full(count, 1 / count) if weights is None else weights / weights.max() / (weights / weights.max()).sum()
 
+    exact = exact_dtype(tables)
+
     def blocks() -> Iterator[tuple[Array, Array]]:
         offset = 0
         for table in tables:
             for rows in row_blocks(table.shape[0], 0, 8 * columns):
                 share = shares[offset + rows.start : offset + rows.stop]
-                yield dense(table[rows])[share > 0].astype(np.float64), share[share > 0]
+                yield dense(table[rows])[share > 0].astype(exact), share[share > 0]
             offset += table.shape[0]
 
     # Measured from a record, a constant column is exactly 0.
     origin = next(block[0] for block, _ in blocks() if len(block))
     shift, reach = np.zeros(columns), np.zeros(columns)
     for block, share in blocks():
-        block -= origin
+        block = (block - origin).astype(np.float64, copy=False)
         shift += share @ block
         reach = np.maximum(reach, np.abs(block).max(axis=0, initial=0))
     reach[reach == 0] = 1
     products = np.zeros((columns, columns) if correlated else columns)
     for block, share in blocks():
-        scaled = (block - origin - shift) / reach * np.sqrt(share)[:, None]
+        scaled = ((block - origin).astype(np.float64, copy=False) - shift) / reach * np.sqrt(share)[:, None]
         products += scaled.T @ scaled if correlated else np.einsum("ij,ij->j", scaled, scaled)
     spread = np.sqrt(np.diag(products) if correlated else products)
     deviation = spread * reach / np.sqrt(shares @ (1 - shares))
+    if not np.isfinite(deviation).all():
+        raise ValueError(f"column {np.isfinite(deviation).argmin()} spans more than a float64 can hold; rescale it")
     spread[spread == 0] = 1
-    return Moments(origin + shift, deviation, products / np.outer(spread, spread) if correlated else None)
+    return Moments(
+        (origin + shift).astype(np.float64), deviation, products / np.outer(spread, spread) if correlated else None
+    )
 
 
 def whitener_of_covariance(deviation: Array, correlation: Array, remedy: str) -> Array:

@@ -12,6 +12,7 @@ from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._engine.symbolic import lesser, where
 from nearfield._inputs.labels import Mixed, as_mixed
+from nearfield._inputs.numbers import exact_dtype
 from nearfield._inputs.tables import dense
 from nearfield._metrics.base import Axioms, Estimated, Named, Purpose, Setting
 from nearfield._metrics.exact import exact_measure
@@ -89,14 +90,17 @@ def _skipping_measure(kind: Any, setting: Setting, geometry: Geometry, parameter
 def column_ranges(tables: Sequence[Table], categorical: Sequence[bool]) -> Array:
     """Each column's greatest finite value less its least; 0 for a category, or a column with one value or none."""
     columns = tables[0].shape[1]
-    wide = np.result_type(np.float64, *(table.dtype for table in tables))
+    wide = exact_dtype(tables)
     low, high = np.full(columns, np.inf, wide), np.full(columns, -np.inf, wide)
     for table in tables:
         for rows in row_blocks(table.shape[0], 0, 8 * columns):
             block = dense(table[rows]).astype(wide)
             block[np.isinf(block)] = np.nan
             low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
-    return np.where(np.array(categorical, bool) | ~(high > low), 0, high - low).astype(np.float64)
+    halves = np.where(np.array(categorical, bool) | ~(high > low), 0, high / 2 - low / 2)
+    if (too_wide := halves > np.finfo(np.float64).max / 2).any():
+        raise ValueError(f"column {too_wide.argmax()} spans more than a float64 can hold; rescale it")
+    return 2 * halves.astype(np.float64)
 
 
 def gower_measure(ranges: Array, setting: Setting, w: Any = None) -> Measure:

@@ -35,6 +35,8 @@ class Whitened(Tiled):
         columns = len(whitener)
         super().__init__(Euclidean(), dtype, columns, geometry=Geometry("mean", squares=True, is_euclidean=True))
         self.is_plain = False
+        if np.abs(whitener).max(initial=0) > np.finfo(dtype).max:
+            raise ValueError(f"VI is beyond the range of {dtype}; rescale the columns, or use float64")
         self._whitener, self._has_origin = whitener.astype(dtype), origin is not None
         self._whitening = Tiled(Whitening(), dtype, columns)
         self._origin = np.zeros(columns, dtype) if origin is None else origin.astype(dtype)

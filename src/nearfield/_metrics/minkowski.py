@@ -203,8 +203,8 @@ def standardised_measure(deviations: Array, setting: Setting) -> Measure:
 
 def _estimated_variances(tables: list[Table], setting: Setting) -> Measure:
     weights = complete_rows(tables)
-    if np.count_nonzero(weights) < 2:
-        raise ValueError("V cannot be estimated from fewer than 2 complete records; pass V=")
+    if np.count_nonzero(weights) < 2:  # then no pair is complete, and V does not matter
+        return standardised_measure(np.ones(setting.columns), setting)
     return standardised_measure(moments(tables, weights, correlated=False).deviation, setting)
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from nearfield._engine.elementary import arcsin, sin_squared
-from nearfield._engine.formula import Formula, Given
+from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.measure import Array, Measure, Tiled
 from nearfield._engine.preparation import Preparation, preparer
-from nearfield._engine.staging import Pointer
+from nearfield._engine.staging import Pointer, only_where
 from nearfield._engine.symbolic import Value, constant, greater, lesser
 from nearfield._metrics.base import Named, Setting
 
@@ -53,6 +53,13 @@ class Haversine(_FromChord):
         across, along = (sin_squared(abs(x[at] - y[at]) / 2) for at in (0, 1))
         return lesser(1, across.rounded + x[2] * y[2] * along)
 
+    def trusted(self, limits: Any, given: Given) -> tuple[Any, Any]:
+        return 0.0, 3.1
+
+    def rescue(self, fold: Fold, result: Any, given: Given) -> Any:
+        """Near opposite points the arcsine loses half the digits, so measure from the antipode."""
+        return math.pi - 2 * arcsin(np.sqrt(fold(lambda x, y, given: (x + y) ** 2)) / 2)
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnSphere(Preparation):
@@ -61,9 +68,10 @@ class OnSphere(Preparation):
 
     def emit(self, row: Pointer, columns: Value, parameters: Pointer, out: Pointer) -> None:
         angles: Any = row.load(2).wide
+        angles = only_where(abs(angles) > 7, lambda: np.remainder(angles, 2 * math.pi), angles)
         sines, cosines = np.sin(angles), np.cos(angles)
         across = greater(0, cosines.lane(0))
-        cells = across * cosines.lane(1), across * sines.lane(1), sines.lane(0), row[0], row[1], across
+        cells = across * cosines.lane(1), across * sines.lane(1), sines.lane(0), angles.lane(0), angles.lane(1), across
         for at, cell in enumerate(cells):
             (out + at).store(cell)
 

@@ -7,10 +7,11 @@ variables that the function read.
 import math
 import numbers
 from collections.abc import Callable
-from types import FunctionType, SimpleNamespace
+from types import BuiltinFunctionType, CellType, FunctionType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
+from numba.extending import is_jitted
 
 from nearfield._engine.symbolic import Value
 
@@ -74,7 +75,9 @@ class Traced:
         return self.recorder.apply(ufunc, *operands)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, keywords: Any) -> "Traced":
-        return self.recorder.apply(function, *operands, *keywords.values())
+        if function is np.clip:
+            return _clip(*operands, **keywords)
+        return self.recorder.apply(function, *operands, **keywords)
 
     def __bool__(self) -> bool:
         """`if`, `min` and `max`: `record` runs the function again for each answer."""
@@ -88,20 +91,26 @@ class Traced:
         raise TypeError("it converts an argument to a plain number; use NumPy's functions, such as np.sqrt")
 
 
-def _with_numpy_for_math(function: Any) -> Any:
-    """The function with `math.sqrt` and the like, which insist on plain floats, swapped for NumPy's."""
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for limit, choose in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
+        a = a if limit is None else choose(a, limit)
+    return a
 
-    def swapped(value: Any) -> Any:
-        if value is math:
-            return SimpleNamespace(**{name: swapped(each) for name, each in vars(math).items()})
-        return _FROM_MATH.get(value, value) if type(value) is type(math.sqrt) else value
 
-    function = swapped(getattr(function, "py_func", function))
-    if not isinstance(function, FunctionType):
-        return function
-    names = {name: swapped(value) for name, value in function.__globals__.items()}
-    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
-    copy.__kwdefaults__ = function.__kwdefaults__
+def _with_numpy_for_math(value: Any, depth: int = 4) -> Any:
+    """`value` with `math.sqrt` and the like, which insist on plain floats, swapped for NumPy's in all it calls."""
+    value = getattr(value, "py_func", value) if is_jitted(value) else value
+    if value is math:
+        return SimpleNamespace(**{name: _with_numpy_for_math(each) for name, each in vars(math).items()})
+    if isinstance(value, BuiltinFunctionType):
+        return _FROM_MATH.get(value, value)
+    if not (isinstance(value, FunctionType) and depth):
+        return value
+    used = {name: value.__globals__[name] for name in value.__code__.co_names if name in value.__globals__}
+    names = value.__globals__ | {name: _with_numpy_for_math(each, depth - 1) for name, each in used.items()}
+    cells = tuple(CellType(_with_numpy_for_math(cell.cell_contents, depth - 1)) for cell in value.__closure__ or ())
+    copy = FunctionType(value.__code__, names, None, value.__defaults__, cells)
+    copy.__kwdefaults__ = value.__kwdefaults__
     return copy
 
 
@@ -179,7 +188,7 @@ def constant_of(tape: Tape, at: int) -> float | None:
 
 def cost_of(tape: Tape) -> float:
     """Relative to a squared difference."""
-    costs = {"input": 0, "constant": 0, "divide": 8, "remainder": 8, "sqrt": 16, "exp": 12, "sin": 12, "cos": 12}
+    costs = {"input": 0, "constant": 0, "divide": 8, "remainder": 64, "sqrt": 16, "exp": 12, "sin": 12, "cos": 12}
 
     def cost(name: str, *operands: Any) -> float:
         if name == "power":

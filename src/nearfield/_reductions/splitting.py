@@ -36,7 +36,7 @@ def other_parts(records: Table, others: Table, measure: Measure, fused: bool = T
 def tree_of(others: Table, count: int, measure: Measure) -> Tree | None:
     """A tree of the others, if one would repay its building for `count` records."""
     columns, other_count = measure.tree_columns, others.shape[0]
-    if not 0 < columns <= tuning.TREE_COLUMNS or other_count > _MOST_OTHERS:
+    if not (0 < columns <= tuning.TREE_COLUMNS and 0 < other_count <= _MOST_OTHERS):
         return None
     too_few = min(count, other_count) * measure.pair_ns < tuning.TREE_ROW_NS * (
         1 + min(count, other_count) / max(count, other_count)

@@ -83,7 +83,7 @@ class Birch(Centred):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree afresh. `y` is ignored."""
-        vars(self).pop("_tree", None)
+        self._tree: dict[str, Any] = {}
         return self._fit(self._insert(X))
 
     def partial_fit(self, X: Any = None, y: Any = None) -> Self:
@@ -102,7 +102,7 @@ class Birch(Centred):
     def _insert(self, X: Any) -> Any:
         if self.n_clusters is not None and not hasattr(self.n_clusters, "fit_predict"):
             whole_number(self.n_clusters, "n_clusters, unless it is None or a clusterer,")
-        threshold, is_first = positive_number(self.threshold, "threshold"), not hasattr(self, "_tree")
+        threshold, is_first = positive_number(self.threshold, "threshold"), not getattr(self, "_tree", None)
         branching = whole_number(self.branching_factor, "branching_factor", 2)
         X = self._checked(X, reset=is_first)
         records = self._records(X, learn=is_first)

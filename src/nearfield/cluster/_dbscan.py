@@ -85,4 +85,5 @@ class DBSCAN(Clusterer):
                 self._records(X, learn=False)  # bad cells are still an error
             return np.full(count_records(X), -1)
         tables = (ready_columns(X, self.core_sample_indices_), None) if is_ready else (X, self.components_)
-        return labels_near(*self._with_metric(nf.nearest, *tables), self._core_labels, self._eps)
+        index, distance = self._with_metric(nf.nearest, *tables)
+        return labels_near(index, distance, self._core_labels, self._eps)

@@ -82,10 +82,10 @@ def scan_k(
     >>> scan_k([[0], [1], [10], [11], [20], [21]], range(1, 6), random_state=0)
     k  objective  silhouette  smallest
     1      401.5         nan         6
-    2      101.5    0.602232         2
-    3        1.5    0.897982         2
-    4          1    0.598145         1
-    5        0.5    0.296296         1
+    2      101.5    0.626677         2
+    3        1.5    0.898079         2
+    4          1    0.597187         1
+    5        0.5    0.298148         1
     elbow at k=3
     """
     if not isinstance(ks, Iterable) or not (counts := sorted({whole_number(k, "each of ks") for k in ks})):
