@@ -3,7 +3,6 @@
 import argparse
 import re
 import statistics
-
 import warnings
 
 import numpy as np

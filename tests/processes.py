@@ -7,9 +7,9 @@ import textwrap
 
 
 def python(*arguments, timeout=600, **environment):
-    """The output of a process that must succeed. One argument is code to run."""
+    """The output of a process that must succeed. One argument is code to run, and None unsets a variable."""
     arguments = ["-c", textwrap.dedent(arguments[0])] if len(arguments) == 1 else list(map(str, arguments))
-    environment = os.environ | {name: str(value) for name, value in environment.items()}
+    environment = {name: str(value) for name, value in (os.environ | environment).items() if value is not None}
     done = subprocess.run(
         [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=timeout
     )

@@ -1,10 +1,14 @@
 """Import, the disk cache and other CPUs, each in a real process."""
 
 import platform
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from processes import python
+
+import nearfield
 
 pytestmark = pytest.mark.slow
 TESTS = Path(__file__).parent
@@ -25,7 +29,7 @@ def test_import_compiles_nothing_and_loads_little():
         with event.install_recorder("numba:compile") as compiles:
             import nearfield
         assert not compiles.buffer
-        assert not {"sklearn", "pandas", "narwhals", "joblib", "scipy.sparse", "scipy.spatial"} & set(sys.modules)
+        assert not {"sklearn", "pandas", "narwhals", "dask", "scipy.sparse", "scipy.spatial"} & set(sys.modules)
     """)
 
 
@@ -39,6 +43,53 @@ def test_the_cache_serves_a_second_process_and_survives_damage(tmp_path):
     flipped.write_bytes(content)
     assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path) != "0"
     assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path) == "0"
+
+
+def test_processes_fill_the_cache_together_after_one_was_killed_while_writing(tmp_path):
+    with pytest.raises(AssertionError):
+        python(
+            "import os; os.replace = lambda *paths: os.kill(os.getpid(), 9)\nif True:" + COUNT_COMPILES,
+            NUMBA_CACHE_DIR=tmp_path,
+            PYTHONDONTWRITEBYTECODE=1,
+        )
+    assert [path for path in tmp_path.rglob("*") if path.is_file()]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path), range(4)))
+    assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path) == "0"
+
+
+def test_an_edit_or_another_cpu_never_gets_the_old_code(tmp_path):
+    shutil.copytree(
+        Path(nearfield.__file__).parent, tmp_path / "nearfield", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    settings = {"PYTHONPATH": tmp_path, "NUMBA_CACHE_DIR": None}
+    distance = "import nearfield as nf; print(nf.paired([0], [3], 'sqeuclidean'))"
+    assert python(distance, **settings) == "9.0"
+    python(COUNT_COMPILES, **settings)
+    assert python(COUNT_COMPILES, NUMBA_CPU_NAME="generic", **settings) != "0"
+    formulas = tmp_path / "nearfield" / "_metrics" / "minkowski.py"
+    formulas.write_text(
+        formulas.read_text().replace("else difference) * difference", "else difference) * difference * 2")
+    )
+    assert python(distance, **settings) == "18.0"
+
+
+def test_an_unwritable_cache_costs_only_a_compile(tmp_path):
+    (tmp_path / "file").touch()
+    assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path / "file" / "cache") != "0"
+
+
+def test_precompile_leaves_nothing_to_compile(tmp_path):
+    python("import nearfield as nf; nf.precompile(['cosine'], ['float64'])", NUMBA_CACHE_DIR=tmp_path)
+    python("""
+        import numpy as np, nearfield as nf
+        from numba.core import event
+        with event.install_recorder("numba:compile") as compiles:
+            for X in (np.random.default_rng(0).normal(size=shape) for shape in ((5000, 2), (3, 900), (1000, 300))):
+                nf.cdist(X, X[:9], "cosine"), nf.kneighbors(X, X, "cosine", k=3), nf.similarity(X[:9])
+                nf.nearest_two(X, X, "cosine"), nf.membership(X, X[:9], "cosine", q=1.5)
+        assert not compiles.buffer
+    """, NUMBA_CACHE_DIR=tmp_path)  # fmt: skip
 
 
 @pytest.mark.parametrize(

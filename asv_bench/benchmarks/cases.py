@@ -25,12 +25,12 @@ def seconds(call, budget=0.3):
     call()
     once = time.perf_counter() - start
     number, samples = max(1, int(1e-3 / once)), [once]
-    while time.perf_counter() - start < budget:
+    while time.perf_counter() - start < budget or (len(samples) < 3 and once < 1):
         begin = time.perf_counter()
         for _ in range(number):
             call()
         samples.append((time.perf_counter() - begin) / number)
-    return float(np.quantile(samples, 0.25))
+    return float(np.quantile(samples, 0.25, method="lower"))
 
 
 def _grid(job):
@@ -100,6 +100,7 @@ GROUPS = {
         "dbscan euclidean 40000x1x32 clustered",
         "dbscan euclidean 200000x1x2",
     ],
+    "features": [f"features euclidean {shape}" for shape in ("1000000x16x20", "1000000x16x20 frame", "1x16x20")],
     "one record": [
         *(f"{job} euclidean 1x8x16" for job in ("cdist", "nearest", "nearest_two", "membership")),
         "cdist euclidean 1x1000000x16",

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.cluster import hierarchy
 from sklearn import cluster as sklearn_cluster
 from sklearn.metrics import pairwise_distances
+from sklearn.preprocessing import StandardScaler
 
 import nearfield as nf
 from nearfield import cluster
+from nearfield.features import CentroidFeatures
 
 from .races import Race, installed
 
@@ -62,3 +64,22 @@ def dbscan(X, Y, params):
     eps = float(np.median(nf.kneighbors(X[:500], X, k=10).distance[:, -1]))
     peers = {"scikit-learn": lambda: sklearn_cluster.DBSCAN(eps, min_samples=10, n_jobs=-1).fit(X)}
     return Race(lambda: cluster.DBSCAN(eps, min_samples=10).fit(X), peers, lambda model: model.labels_ < 0)
+
+
+def features(X, Y, params):
+    scaler = StandardScaler().fit(Y)
+    centers = scaler.transform(Y)
+    model, apart = sklearn_cluster.KMeans(len(Y), init=centers, n_init=1).fit(centers), nf.cdist(centers, centers)
+    np.fill_diagonal(apart, np.nan)
+
+    def with_scikit_learn():
+        distances = model.transform(scaler.transform(X))
+        labels, (first, second) = distances.argmin(axis=1), np.partition(distances, 1, axis=1)[:, :2].T
+        squares = distances**2
+        weights = 1 / squares
+        weights /= weights.sum(axis=1, keepdims=True)
+        boundary = np.fmin.reduce((squares - first[:, None] ** 2) / (2 * apart[labels]), axis=1)
+        return np.column_stack([np.eye(len(Y))[labels], first, second, second - first, distances, weights, boundary])
+
+    ours = CentroidFeatures(centers=Y, features="all").fit(Y)
+    return Race(lambda: ours.transform(X), {"scikit-learn": with_scikit_learn})

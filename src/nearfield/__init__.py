@@ -7,6 +7,7 @@ from nearfield._api.mahalanobis import Mahalanobis
 from nearfield._api.matrices import cdist, paired, pdist, similarity
 from nearfield._api.neighbors import Neighbors, kneighbors, radius_neighbors
 from nearfield._api.silhouette import silhouette_samples, silhouette_score
+from nearfield._api.warming import precompile
 from nearfield._metrics.elementwise import ElementwiseMetric, elementwise_metric
 from nearfield._runtime.memory import TooLargeError
 from nearfield._runtime.options import set_options
@@ -32,6 +33,7 @@ __all__ = [
     "nearest_two",
     "paired",
     "pdist",
+    "precompile",
     "radius_neighbors",
     "set_options",
     "silhouette_samples",

@@ -25,7 +25,7 @@ try:
 except ImportError as error:
     raise ImportError("nearfield.plot needs Matplotlib: install nearfield with its 'plot' extra") from error
 
-__all__ = ["clusters", "dendrogram", "elbow", "membership", "silhouette"]
+__all__ = ["clusters", "comparison", "dendrogram", "elbow", "membership", "silhouette"]
 
 _GREY = "0.6"
 _MOST_IN_LEGEND = 12
@@ -117,6 +117,22 @@ def dendrogram(tree: Any, *, labels: Sequence[Any] | None = None, leaves: int = 
         ax=ax,
     )
     ax.set(ylabel="height")
+    return ax
+
+
+def comparison(result: Any, *, ax: Axes | None = None) -> Axes:
+    """Each feature set's loss less that of the label alone, with two standard errors either side.
+
+    `result` is what `nearfield.features.compare_features` returns.
+    """
+    ax, places = _axes(ax), np.arange(len(result.features))
+    ax.axvline(0, color=_GREY)
+    ax.errorbar(result.difference, places, xerr=2 * np.nan_to_num(result.standard_error), fmt="o", capsize=4)
+    ax.set_yticks(places, list(map(_plain, result.features)))
+    ax.set(
+        xlabel=f"{_plain(result.loss_name)}, less that of the label alone\n(lower is better)",
+        ylim=(len(places) - 0.5, -0.5),
+    )
     return ax
 
 

@@ -1,7 +1,5 @@
 """The centre that minimises a metric's objective, and that objective."""
 
-from functools import cached_property
-
 import numpy as np
 
 from nearfield._algorithms.means import Means, SparseMeans
@@ -15,6 +13,7 @@ from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._reductions.matrix import fill_matrix
 from nearfield._runtime import threads
+from nearfield._runtime.once import cached_property
 
 
 def record_costs(table: Table, measure: Measure, distances: Array) -> Array:
@@ -34,11 +33,11 @@ def record_costs(table: Table, measure: Measure, distances: Array) -> Array:
 class Centres:
     """Finds and moves centres for records whose measure has a `centre` rule."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, weight_unit: float | None = None) -> None:
         self.records, self.measure, table = records, records.measure, records.table
         self.dtype = table.dtype if self.measure.geometry.centre == "mode" else self.measure.dtype
         if self.measure.geometry.centre in ("mean", "direction"):
-            self.means = Means(records)
+            self.means = Means(records, weight_unit)
             self.rule: Means | Medians = self._sparse_means() or self.means
         elif is_sparse(table):
             raise TypeError("sparse X needs a metric whose centre is a mean; use KMedoids, or X.toarray()")
@@ -73,7 +72,10 @@ class Centres:
         return self.of_labels(np.zeros(self.records.count, np.intp), start)
 
     def at(self, rows: Array) -> Array:
-        return self.completed(dense(self.records.take(rows)[:]).astype(self.dtype))
+        return self.completed(self.as_given(rows))
+
+    def as_given(self, rows: Array) -> Array:
+        return dense(self.records.take(rows)[:]).astype(self.dtype)
 
     def completed(self, centers: Array) -> Array:
         """A centre has every cell, so gaps take the overall centre's."""

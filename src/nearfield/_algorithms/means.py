@@ -26,7 +26,13 @@ _REALS, _LABELS = array_type(_REAL, 1), array_type(np.dtype(np.intp), 1)
 
 
 def _add_rows(
-    skips_missing: bool, lanes: int, rows: Any, weight_of: Callable[[Value], Value], origins: Any, sums: Any, cluster: Value
+    skips_missing: bool,
+    lanes: int,
+    rows: Any,
+    weight_of: Callable[[Value], Value],
+    origins: Any,
+    sums: Any,
+    cluster: Value,
 ) -> None:
     """A cluster's sums are a row of offsets, then their total weights: one for each column if cells are skipped."""
     start, row_step, count, width = rows
@@ -99,7 +105,9 @@ def _soft_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
         from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
         for i in range(0, len(rows), _RUN):
             run = advance(data(rows), i * step(rows)), step(rows), min(_RUN, len(rows) - i), rows.shape[1]
-            add_rows(run, advance(data(weights), i), advance(data(shares), i * len(sums)), len(sums), from_origins, to_sums)
+            add_rows(
+                run, advance(data(weights), i), advance(data(shares), i * len(sums)), len(sums), from_origins, to_sums
+            )
 
     rows, reals = array_type(dtype), array_type(_REAL)
     return kernel(add_to_all, (rows, _REALS, rows, types.float64, reals, reals), skips_missing)
@@ -120,9 +128,9 @@ def _sparse_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
 class Means:
     """The mean rule. `partial` sums one block, on any thread, and `centers` finishes the sum of those."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, weight_unit: float | None = None) -> None:
         self.records, self.measure, self.columns = records, records.measure, int(records.table.shape[1])
-        self.weights = records.weights / records.weights.max()
+        self.weights = records.weights / (weight_unit or records.weights.max())
         self._padded = -(-self.columns // _LANES) * _LANES
         self.by_direction = self.measure.geometry.centre == "direction"
         self._in_rows = self.by_direction or (self.measure.is_plain and not is_sparse(records.table))
@@ -161,6 +169,9 @@ class Means:
             return self.from_directions(offsets, old)
         moved = np.where(np.isnan(old) & (totals > 0), 0, old) if self.measure.skips_missing else old
         return (moved + offsets).astype(old.dtype)
+
+    def is_empty(self, sums: Array) -> Array:
+        return ~sums[:, self._padded :].any(axis=1)
 
     def from_directions(self, means: Array, old: Array) -> Array:
         """Where unit rows cancel, any direction is as good as another, so the old one stays."""

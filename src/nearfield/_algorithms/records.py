@@ -1,7 +1,6 @@
 """The records of a fit, with their measure and weights."""
 
 import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from nearfield._reductions.matrix import fill_condensed, fill_matrix, fill_paire
 from nearfield._reductions.search import search
 from nearfield._runtime import threads
 from nearfield._runtime.memory import allocate
+from nearfield._runtime.once import cached_property, imported
 
 
 class Records:
@@ -28,12 +28,12 @@ class Records:
         return resident(self.table, self.measure)
 
     @cached_property
-    def _keeps_rows(self) -> bool:
+    def keeps_rows(self) -> bool:
         return self.count * self.measure.temporary_bytes(self.table) <= KEPT_BYTES
 
     def rows(self, block: slice) -> Rows:
         """Converted once if that is small, and else afresh on each pass."""
-        return self.all_rows[block] if self._keeps_rows else self.measure.rows(self.table[block])
+        return self.all_rows[block] if self.keeps_rows else self.measure.rows(self.table[block])
 
     def take(self, rows: Array) -> Table:
         return take_rows(self.table, rows)
@@ -50,8 +50,8 @@ class Records:
     def blocks(self, other_count: int, result_bytes: int = 0) -> list[slice]:
         """Blocks that do not depend on the thread count, so that sums over them do not either."""
         measure = self.measure
-        row_bytes = result_bytes if self._keeps_rows else result_bytes + measure.temporary_bytes(self.table)
-        if self._keeps_rows:
+        row_bytes = result_bytes if self.keeps_rows else result_bytes + measure.temporary_bytes(self.table)
+        if self.keeps_rows:
             self.all_rows  # noqa: B018  (once, here, rather than on each thread)
         if not measure.fuses(self.count, other_count):
             row_bytes += min(other_count, 1 << 14) * measure.dtype.itemsize
@@ -81,8 +81,7 @@ class Records:
         """All the distances, which must be finite. If `symmetric`, the upper triangle stands for both."""
         matrix = allocate((self.count, self.count), self.measure.dtype, advice)
         if symmetric and not self.measure.parallel:  # spare a slow function half its calls
-            from scipy.spatial.distance import squareform
-
+            squareform = imported("scipy.spatial.distance").squareform
             condensed = np.empty(self.count * (self.count - 1) // 2, matrix.dtype)
             fill_condensed(self.table, self.measure, condensed)
             matrix, flagged = squareform(condensed), 1

@@ -1,13 +1,16 @@
 """Records against centres: the nearest, the two nearest, and membership weights."""
 
+import functools
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from nearfield._api.lazy import lazy_membership, lazy_ranks
 from nearfield._api.ranking import against_centers, require_usable, undefined
-from nearfield._api.results import output
-from nearfield._engine.measure import Array, Measure, Table
+from nearfield._api.results import output, result_dtype
+from nearfield._engine.measure import Array, Measure
 from nearfield._inputs.checks import positive_number
+from nearfield._inputs.chunked import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import shortcut
 from nearfield._reductions.search import profile_of, search, search_rows, settle
@@ -48,13 +51,15 @@ def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -
         index, distance, flagged = search_rows(short[0], short[1], short[2], k)
         if not flagged:
             return index, distance
+    if is_dask(X) or is_dask(centers):
+        return lazy_ranks(_search, X, centers, metric, params, k)
     records, others, measure, single = against_centers(X, centers, metric, params, k)
     index, distance, flagged = search(records, others, measure, k)
     if flagged:
         require_usable(records, others, measure)
         row = settle(records, others, measure, index, distance, k)
         if row is not None:
-            raise undefined(row, "any centre" if k == 1 else "two centres", measure)
+            raise undefined(row, "any centre" if k == 1 else "two centres", measure.undefined)
     return (index[:, 0], distance[:, 0]) if single else (index, distance)
 
 
@@ -118,7 +123,14 @@ def zero_rule(on_zero: Any) -> str:
 
 
 def membership(
-    X: Any, centers: Any = None, metric: Any = "euclidean", *, q: float = 2.0, on_zero: str = "split", **params: Any
+    X: Any,
+    centers: Any = None,
+    metric: Any = "euclidean",
+    *,
+    q: float = 2.0,
+    on_zero: str = "split",
+    out: Array | None = None,
+    **params: Any,
 ) -> Array:
     """Inverse-distance weights of each record for each centre: ``d_k**-q / sum(d**-q)``.
 
@@ -132,6 +144,8 @@ def membership(
     on_zero : {"split", "first", "raise"}
         For a record that lies on centres: share the weight equally among them, give it to the one with
         the lowest index, or raise ValueError.
+    out : ndarray of shape (n, K), optional
+        A C-contiguous array of the result's dtype to write into, such as a memory map.
 
     Returns
     -------
@@ -147,24 +161,28 @@ def membership(
     """
     q = positive_number(q, "q")
     zero_rule(on_zero)
-    if (short := shortcut(X, centers, metric, params, _RANK)) and len(centers):
+    if out is None and (short := shortcut(X, centers, metric, params, _RANK)) and len(centers):
         weights = np.empty((len(X), len(centers)), short[2].dtype)
         if not (short[2].fill(short[0], short[1], weights) or weigh(q, on_zero, weights)):
             return weights
+    if out is None and (is_dask(X) or is_dask(centers)):
+        return lazy_membership(functools.partial(membership, metric=metric, q=q, on_zero=on_zero, **params), X, centers)
     records, others, measure, single = against_centers(X, centers, metric, params, 1)
-    weights = output((records.shape[0], others.shape[0]), measure.dtype)
+    if out is not None:
+        result_dtype(out, measure.dtype)
+    weights = output((records.shape[0], others.shape[0]), measure.dtype, out, (records, others))
     if fill_weights(records, others, measure, q, on_zero, weights):
         require_usable(records, others, measure)
         failed = np.isnan(weights[:, 0])
         if failed.any():
-            _explain_failed_weights(records, others, measure, int(failed.argmax()))
-    return weights[0] if single else weights
+            row = int(failed.argmax())
+            explain_failed_weights(profile_of(row, records, others, measure), row, measure)
+    return out if out is not None else weights[0] if single else weights
 
 
-def _explain_failed_weights(records: Table, others: Table, measure: Measure, row: int) -> NoReturn:
-    profile = profile_of(row, records, others, measure)
+def explain_failed_weights(profile: Array, row: int, measure: Measure) -> NoReturn:
     if np.isnan(profile).all():
-        raise undefined(row, "any centre", measure)
+        raise undefined(row, "any centre", measure.undefined)
     if (profile < 0).any():
         raise ValueError(f"row {row} of X has a negative distance, which cannot be weighed")
     if (profile == 0).any():

@@ -12,6 +12,7 @@ from nearfield._api.ranking import is_precomputed, ready_distances, require_squa
 from nearfield._engine.lookup import Lookup, row_numbers
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import require_finite
+from nearfield._inputs.chunked import Chunked
 from nearfield._inputs.frames import names_of
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, match_columns, read
@@ -23,8 +24,19 @@ from nearfield._metrics.registry import resolve
 
 def _numbers(X: Any) -> Any:
     table = as_numbers(read(X, "X"), "X")
-    require_finite(table, "X")
+    if not isinstance(table, Chunked):  # whose bad cells the first pass will find
+        require_finite(table, "X")
     return table
+
+
+def by_position(params: dict[str, Any], names: Any) -> dict[str, Any]:
+    """With copies of the per-column parameters, in the order of `names`, as later input may be a plain array."""
+    params = dict(params)
+    for name, dimensions in (("w", 1), ("V", 1), ("VI", 2)):
+        if params.get(name) is not None:
+            shaped = np.empty((0, len(names) if names else len(np.atleast_1d(params[name]))))
+            params[name] = Setting([shaped], FLOAT64, Purpose.RANK, names).by_column(params[name], name, dimensions)
+    return params
 
 
 def learn_metric(X: Any, metric: Any, params: Mapping[str, Any] | None, weights: Array) -> tuple[Any, dict[str, Any]]:
@@ -43,10 +55,7 @@ def learn_metric(X: Any, metric: Any, params: Mapping[str, Any] | None, weights:
     if not isinstance(resolved, Named):
         return metric, params
 
-    for name, dimensions in (("w", 1), ("V", 1), ("VI", 2)):
-        if params.get(name) is not None:  # a copy, in the order of X's columns, as later input may be an array
-            shaped = np.empty((0, len(names) if names else len(params[name])))
-            params[name] = Setting([shaped], FLOAT64, Purpose.RANK, names).by_column(params[name], name, dimensions)
+    params = by_position(params, names)
     if resolved.name == "mahalanobis":
         inverse = params.pop("VI", None)
         if inverse is None:

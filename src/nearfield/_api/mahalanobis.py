@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from nearfield._api.matrices import cdist
 from nearfield._engine.measure import Array, Measure
 from nearfield._inputs.checks import real_values, require_finite, sample_weights
+from nearfield._inputs.chunked import Chunked
 from nearfield._inputs.frames import labels_of, names_of
 from nearfield._inputs.numbers import working_dtype
 from nearfield._inputs.tables import as_numbers, match_columns, read, single_record
@@ -91,9 +92,10 @@ class Mahalanobis(Stored, Metric):
         """
         if isinstance(shrinkage, bool) or not isinstance(shrinkage, numbers.Real) or not 0 <= float(shrinkage) <= 1:
             raise ValueError(f"shrinkage must be a number from 0 to 1; got {shrinkage!r}")
-        table = as_numbers(read(X, "X"), "X")
-        weights = None if sample_weight is None else sample_weights(sample_weight, table.shape[0])
-        require_finite(table, "X")
+        table, weights = as_numbers(read(X, "X"), "X"), sample_weight
+        if not isinstance(table, Chunked):  # from KMeans, which checks it on the workers
+            weights = None if sample_weight is None else sample_weights(sample_weight, table.shape[0])
+            require_finite(table, "X")
         return cls.__new__(cls)._keep(*estimate([table], weights, float(shrinkage)), names_of(X))
 
     @property

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nearfield._api.lazy import lazy_cdist
 from nearfield._api.results import output, result_dtype
 from nearfield._engine.measure import Array
+from nearfield._inputs.chunked import is_dask
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import single_record
@@ -61,6 +63,10 @@ def cdist(
         matrix = np.empty((len(XA), len(XB)), result)
         short[2].fill(short[0], short[1], matrix)
         return matrix
+    if is_dask(XA) or is_dask(XB):
+        if out is not None:
+            raise ValueError("with a Dask array the result is lazy: leave out= out, and use dask.array.store")
+        return lazy_cdist(cdist, XA, XB, metric, result, params)
     records, others, measure = bind((XA, XB), ("XA", "XB"), metric, params, _MATRIX, result)
     matrix = output((records.shape[0], others.shape[0]), result, out, (records, others))
     fill_matrix(records, others, measure, matrix)

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearfield._api.lazy import lazy_search
 from nearfield._api.ranking import is_precomputed, ready_distances, require_square, require_usable, undefined
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import whole_number
+from nearfield._inputs.chunked import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind, shortcut
 from nearfield._reductions.radius import within
@@ -73,6 +75,8 @@ def kneighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, k: int, **pa
         index, distance, flagged = search_rows(short[0], short[1], short[2], k)
         if not flagged:
             return Neighbors(np.ascontiguousarray(index.T), np.ascontiguousarray(distance.T))
+    if (is_dask(X) or is_dask(Y)) and not is_precomputed(metric):
+        return Neighbors(*lazy_search(X, Y, "X" if Y is None else "Y", metric, params, k))
     records, others, measure, skips_self = _bind(X, Y, metric, params)
     if k > others.shape[0] - skips_self:
         raise ValueError(f"k is {k}, but there are only {max(others.shape[0] - skips_self, 0)} other records to search")
@@ -83,7 +87,7 @@ def kneighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, k: int, **pa
     if skips_self:
         index, distance = without_self(index, distance)
     if flagged and np.isnan(distance[-1]).any():
-        raise undefined(int(np.isnan(distance[-1]).argmax()), f"{k} other record{'s' * (k > 1)}", measure)
+        raise undefined(int(np.isnan(distance[-1]).argmax()), f"{k} other record{'s' * (k > 1)}", measure.undefined)
     return Neighbors(np.ascontiguousarray(index.T), np.ascontiguousarray(distance.T))
 
 

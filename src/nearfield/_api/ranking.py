@@ -87,8 +87,8 @@ def require_square(distances: Table, advice: str) -> None:
             )
 
 
-def undefined(row: int, to: str, measure: Measure) -> ValueError:
-    return ValueError(f"row {row} of X has no defined distance to {to}: {measure.undefined}")
+def undefined(row: int, to: str, cause: str) -> ValueError:
+    return ValueError(f"row {row} of X has no defined distance to {to}: {cause}")
 
 
 def require_usable(records: Table, others: Table, measure: Measure, others_name: str = "centers") -> None:

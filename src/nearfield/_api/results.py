@@ -23,7 +23,7 @@ def result_dtype(out: Any, dtype: Any) -> np.dtype[Any]:
     if wanted not in (FLOAT64, FLOAT32):
         raise ValueError(f"{'out' if dtype is None else 'dtype'} must be float64 or float32; got {wanted}")
     if out is not None and out.dtype != wanted:
-        raise ValueError(f"out is {out.dtype}, but dtype asks for {wanted}")
+        raise ValueError(f"out is {out.dtype}, but dtype must be {wanted} here")
     return FLOAT32 if wanted == FLOAT32 else FLOAT64
 
 

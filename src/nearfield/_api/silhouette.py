@@ -50,7 +50,7 @@ def _scores(
         is_undefined = np.isnan(profile_of(row, records, others, measure)[kept])
         if not is_undefined.any():
             raise ValueError(f"the distances of row {row} of X are too large for {measure.dtype}; rescale the columns")
-        raise undefined(row, f"row {kept[is_undefined].min()}", measure)
+        raise undefined(row, f"row {kept[is_undefined].min()}", measure.undefined)
     return scores, weights, measure.dtype
 
 

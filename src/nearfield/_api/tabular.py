@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._runtime.once import imported
+
 
 class Tabular:
     """Prints as aligned text, and converts to a data frame."""
@@ -16,13 +18,12 @@ class Tabular:
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The table as a data frame of `library`: "pandas" or "polars"."""
-        import narwhals as nw
-
+        nw = imported("narwhals")
         columns = {
             name: cells.tolist() if np.asarray(cells).dtype.kind == "O" else cells
             for name, cells in self._columns().items()
         }
-        return nw.from_dict(columns, backend=library).to_native()  # type: ignore[arg-type]
+        return nw.from_dict(columns, backend=library).to_native()
 
     def __repr__(self) -> str:
         columns = []

@@ -19,6 +19,7 @@ def row_blocks(count: int, row_ns: float, row_bytes: int = 0, threads: int | Non
     number = max(
         threads * min(max(turns, 1), tuning.BLOCKS_PER_THREAD) if threads > 1 else 1,
         min(total_ns / tuning.LONGEST_BLOCK_NS, count / _ALIGNMENT),
+        total_ns / tuning.PATIENCE_NS,
         count * row_bytes / tuning.BLOCK_BYTES,
     )
     size = max(1, math.ceil(count / (math.ceil(number / threads) * threads)))

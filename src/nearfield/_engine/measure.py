@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from nearfield._engine.scratch import scratch
 from nearfield._engine.sweep import READY, Reduction
 from nearfield._engine.tile import root_routine, tile_routine
 from nearfield._runtime.compiler import Kernel
+from nearfield._runtime.once import cached_property
 
 Array: TypeAlias = NDArray[Any]
 Table: TypeAlias = Any

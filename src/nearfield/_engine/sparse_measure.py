@@ -13,6 +13,7 @@ from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import Preparation
 from nearfield._engine.scratch import aligned_zeros
 from nearfield._engine.sparse import INDEX, REAL, STORED, sparse_fill_kernel, sparse_pairs_kernel, summary_kernel
+from nearfield._runtime.once import imported
 
 
 class Densified(Measure):
@@ -70,8 +71,7 @@ class SparseRows:
             return self._by_column
 
     def _transposed(self) -> tuple[Array | None, tuple[Array, ...]]:
-        from scipy.sparse import csr_array
-
+        csr_array = imported("scipy.sparse").csr_array
         (count, width), (values, starts, columns, _, summaries) = self.shape, self.arrays
         if isinstance(self._block, np.ndarray):
             table = as_rows(values.reshape(count, -1)[:, :width].T, REAL)

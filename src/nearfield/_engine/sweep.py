@@ -4,7 +4,6 @@ A tile's row j holds the results of one panel of records against other row j, so
 state per lane and needs no step across lanes. It is compiled once, and meets any metric by address.
 """
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ from nearfield._engine.symbolic import INT64, Value, any_lane, lane_bits
 from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS
 from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+from nearfield._runtime.once import cached_property
 
 READY = 0
 """In place of a tile routine's address: the records are rows of ready distances."""
@@ -50,11 +50,11 @@ class Reduction:
     """The one of them beyond which a distance cannot matter."""
     on_keys: bool = False
 
-    @functools.cached_property
+    @cached_property
     def kernel(self) -> Kernel:
         return _sweep_kernel(self)
 
-    @functools.cached_property
+    @cached_property
     def pruned(self) -> Kernel:
         return pruned_kernel(self)
 

@@ -12,7 +12,9 @@ from nearfield._inputs.numbers import is_missing, real_array
 from nearfield._inputs.tables import is_sparse
 
 
-def require_finite(table: Table, name: str, *, missing_allowed: bool = False, distances: bool = False) -> None:
+def require_finite(
+    table: Table, name: str, *, missing_allowed: bool = False, distances: bool = False, first_row: int = 0
+) -> None:
     """Raise for the first missing or infinite cell, or negative one among `distances`."""
     if table.dtype.kind == "O":  # for a user's function: only the missing cells can be told
         table = np.where(np.vectorize(is_missing, [bool])(table[:]), np.nan, 0)
@@ -40,7 +42,8 @@ def require_finite(table: Table, name: str, *, missing_allowed: bool = False, di
                 else "a negative distance"
             )
             raise ValueError(
-                f"row {rows.start + row} of {name} has {what} in column {column}. Drop the row or replace the value."
+                f"row {first_row + rows.start + row} of {name} has {what} in column {column}. "
+                "Drop the row or replace the value."
             )
 
 

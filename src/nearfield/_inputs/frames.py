@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfield._engine.measure import Array, Table
 from nearfield._inputs.numbers import Columns, common_dtype, real_array
+from nearfield._runtime.once import imported
 
 _SMALL_FRAME = 1 << 14  # cells
 
@@ -14,21 +15,17 @@ _SMALL_FRAME = 1 << 14  # cells
 def is_frame(given: Any) -> bool:
     if not (hasattr(given, "shape") and hasattr(given, "columns")):  # spares plain input the import
         return False
-    from narwhals.dependencies import is_into_dataframe
-
-    return is_into_dataframe(given)
+    return imported("narwhals").dependencies.is_into_dataframe(given)
 
 
 def holds_numbers(series: Any) -> bool:
-    import narwhals as nw
-
+    nw = imported("narwhals")
     return bool(series.dtype.is_numeric() or series.dtype == nw.Boolean)
 
 
 def series_numbers(series: Any, name: str) -> Array:
     """A column as real numbers, with NaN for null. Plain columns are not copied."""
-    import narwhals as nw
-
+    nw = imported("narwhals")
     if series.dtype.is_nested():
         raise TypeError(f"column {series.name!r} of {name} must hold one number in each cell, but is {series.dtype}")
     if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
@@ -64,8 +61,7 @@ class Frame:
         return Frame(self.native, self.name, names)
 
     def series(self) -> list[Any]:
-        import narwhals as nw
-
+        nw = imported("narwhals")
         frame = nw.from_native(self.native, eager_only=True)
         return [frame.get_column(name) for name in self.names]
 

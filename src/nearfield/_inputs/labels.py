@@ -12,6 +12,7 @@ from nearfield._engine.measure import Array, Table
 from nearfield._inputs.frames import Frame, holds_numbers, series_numbers
 from nearfield._inputs.numbers import Columns, is_missing
 from nearfield._inputs.tables import Sets, Words, as_numbers, dense, is_sparse
+from nearfield._runtime.once import imported
 
 Levels = dict[Hashable, int]
 
@@ -40,8 +41,7 @@ def codes(column: Any, levels: Levels, name: str) -> Array:
         return math.nan if is_missing(cell) else levels.setdefault(cell, len(levels))
 
     if not isinstance(column, np.ndarray):
-        import narwhals as nw
-
+        nw = imported("narwhals")
         if column.dtype in (nw.String, nw.Categorical, nw.Enum):
             distinct = column.drop_nulls().unique(maintain_order=True).to_list()
             if not distinct:
@@ -208,8 +208,7 @@ def as_members(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
         return list(map(as_numbers, tables, names))
     if not all(isinstance(table, Sets) for table in tables):
         raise TypeError(f"{' and '.join(names)} must both hold sets, or neither")
-    from scipy.sparse import csr_array
-
+    csr_array = imported("scipy.sparse").csr_array
     missing = frozenset([object()])  # a missing set holds one element of its own, whose cell is NaN
     tables = [[missing if members is None else members for members in sets] for sets in tables]
     elements = dict.fromkeys(itertools.chain.from_iterable(itertools.chain(*tables)))

@@ -3,14 +3,14 @@
 import functools
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from nearfield._engine.blocks import row_blocks
 from nearfield._engine.lanes import data
 from nearfield._engine.measure import Array, Table
+from nearfield._engine.tuning import BLOCK_BYTES
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -81,8 +81,22 @@ def exceeds_float64(table: Table) -> bool:
     table = table.data if hasattr(table, "nnz") else table
     if type(table) is np.ndarray and table.dtype == np.int64 and table.flags.forc and table.flags.aligned:
         return bool(_is_long_kernel()(table.ravel("K")))
-    blocks = (table[block] for block in row_blocks(table.shape[0], 0, 8 * math.prod(table.shape[1:])))
-    return any(block.size and max(-int(block.min()), int(block.max())) > _EXACT_INTEGERS for block in blocks)
+    return any(map_blocks(_has_long_integers, [table]))
+
+
+def _has_long_integers(block: Array, weights: None) -> bool:
+    return bool(block.size) and max(-int(block.min()), int(block.max())) > _EXACT_INTEGERS
+
+
+def map_blocks(function: Callable[..., Any], tables: Sequence[Table], weights: Any = None) -> Iterator[Any]:
+    """`function(block, its weights or None)` over the tables' rows, in blocks whose edges depend on the width alone."""
+    for table in tables:
+        size = max(BLOCK_BYTES // (8 * math.prod(table.shape[1:]) or 1), 1)
+        if hasattr(table, "map_blocks"):
+            yield from table.map_blocks(function, size, weights)
+        else:
+            for start in range(0, table.shape[0], size):
+                yield function(table[start : start + size], None if weights is None else weights[start : start + size])
 
 
 def exact_dtype(tables: Sequence[Table]) -> np.dtype[Any]:
@@ -121,25 +135,35 @@ def working_dtype(records: Table, others: Table, result: np.dtype[Any] | None) -
     return FLOAT32 if narrow else FLOAT64
 
 
-class Masked:
+class Lazy:
+    """A table of numbers whose blocks are made on demand."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, rows: Any) -> Array:
+        raise NotImplementedError
+
+
+class Masked(Lazy):
     """A masked array whose blocks come with NaN in the masked cells."""
 
     def __init__(self, array: Any) -> None:
         self.array, self.shape = array, array.shape
         self.dtype = common_dtype([array.data], with_nan=True)
 
-    def __getitem__(self, rows: slice) -> Array:
+    def __getitem__(self, rows: Any) -> Array:
         block = self.array[rows]
         return np.where(block.mask, np.nan, block.data.astype(self.dtype))
 
 
-class Columns:
+class Columns(Lazy):
     """Separate columns whose blocks come side by side."""
 
     def __init__(self, columns: Sequence[Array], count: int) -> None:
         self.columns, self.shape, self.dtype = columns, (count, len(columns)), common_dtype(columns)
 
-    def __getitem__(self, rows: slice) -> Array:
+    def __getitem__(self, rows: Any) -> Array:
         block = np.empty((len(self.columns), len(range(self.shape[0])[rows])), self.dtype)
         for target, column in zip(block, self.columns, strict=True):
             target[:] = column[rows]

@@ -8,7 +8,8 @@ import numpy as np
 
 from nearfield._engine.measure import Array, Table
 from nearfield._inputs.frames import Frame, is_frame, labels_of
-from nearfield._inputs.numbers import Columns, Masked, is_missing, real_array
+from nearfield._inputs.numbers import Columns, Lazy, Masked, is_missing, real_array
+from nearfield._runtime.once import imported
 
 
 class Sets(list[Set[Hashable] | None]):
@@ -50,8 +51,10 @@ def _whole_records(array: Array) -> Sets | Words | None:
 
 def read(given: Any, name: str) -> Any:
     """A Frame, Sets, Words, a CSR array, or a 2-D array of any dtype."""
-    if (type(given) is np.ndarray and given.ndim == 2) or isinstance(given, Columns | Masked):
+    if (type(given) is np.ndarray and given.ndim == 2) or isinstance(given, Lazy | Frame | Sets | Words):
         return given
+    if hasattr(given, "__dask_graph__"):
+        raise TypeError(f"{name} is a Dask collection, which this does not take; call .compute() on it first")
     if is_frame(given):
         return Frame(given, name)
     if is_sparse(given) and given.ndim == 2:
@@ -67,8 +70,7 @@ def read(given: Any, name: str) -> Any:
 
 
 def _canonical_csr(matrix: Any) -> Any:
-    from scipy.sparse import csr_array
-
+    csr_array = imported("scipy.sparse").csr_array
     rows = csr_array(matrix)
     if not rows.has_canonical_format:
         rows = rows.copy()
@@ -86,7 +88,7 @@ def single_record(given: Any, name: str, by_label: bool = False, as_cells: bool 
         return [given]
     if is_sparse(given):
         return given.reshape(1, -1) if given.ndim == 1 else None
-    if is_frame(given):
+    if is_frame(given) or hasattr(given, "__dask_graph__"):
         return None
     if by_label and labels_of(given):
         return given.to_frame().T.infer_objects()
@@ -134,7 +136,8 @@ def dense(block: Any) -> Array:
 def take_rows(table: Table, rows: Array) -> Table:
     if isinstance(table, Columns):
         return Columns([column[rows] for column in table.columns], len(rows))
-    return table.take(rows, axis=0) if isinstance(table, np.ndarray) else table[rows]
+    is_plain = isinstance(table, np.ndarray) and table.flags.c_contiguous  # take() would copy any other whole
+    return table.take(rows, axis=0) if is_plain else table[rows]
 
 
 def buffers_of(table: Table) -> Sequence[Array]:

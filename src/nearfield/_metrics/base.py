@@ -4,7 +4,6 @@ import dataclasses
 import enum
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import real_values
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.tables import as_numbers
+from nearfield._runtime.once import cached_property
 
 
 class Axioms(NamedTuple):
@@ -97,12 +97,13 @@ class Setting:
             )
 
 
+Binder = Callable[[Setting], Measure]
+
+
 class Estimated(Measure):
     """Stands in for a metric whose omitted parameter is estimated from the rows of each call, as SciPy does."""
 
-    def __init__(
-        self, setting: Setting, what: str, remedy: str, estimate: Callable[[list[Table], Setting], Measure]
-    ) -> None:
+    def __init__(self, setting: Setting, what: str, remedy: str, estimate: Callable[[list[Table]], Binder]) -> None:
         if setting.purpose not in (Purpose.MATRIX, Purpose.CONDENSED):
             raise ValueError(
                 f"{what} must be given here: an estimate from the batch would make a record's answer depend on "
@@ -111,9 +112,12 @@ class Estimated(Measure):
         super().__init__(setting.dtype, setting.columns)
         self._setting, self._estimate = dataclasses.replace(setting, tables=()), estimate
 
+    def settled(self, records: Table, others: Table) -> Binder:
+        return self._estimate([records] if self._setting.purpose is Purpose.CONDENSED else [records, others])
+
     def against(self, records: Table, others: Table) -> Measure:
-        tables = [records] if self._setting.purpose is Purpose.CONDENSED else [records, others]
-        return self._estimate(tables, dataclasses.replace(self._setting, tables=tables)).against(records, others)
+        setting = dataclasses.replace(self._setting, tables=[records, others])
+        return self.settled(records, others)(setting).against(records, others)
 
 
 Reader = Callable[[Sequence[Any], Sequence[str]], list[Table]]
@@ -158,10 +162,12 @@ class Named(Metric):
         axioms: Axioms = Metric.axioms,
         reader: Reader = read_numbers,
         data: str = "real",
+        wants_scaling: bool = False,
     ) -> None:
         self.name, *self.aliases = names.split()
         self.parameters, self.axioms = tuple(parameters.split()), axioms
         self.formula, self.good_for, self.data = formula, good_for, data
+        self.wants_scaling = wants_scaling
         self._binder, self._reader = bind, reader
 
     def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:

@@ -38,8 +38,12 @@ def bind(
     parameters: dict[str, Any],
     purpose: Purpose,
     result: np.dtype[Any] | None = None,
+    adapted: bool = True,
 ) -> tuple[Table, Table, Measure]:
-    """Read one or two `given` tables, and bind the metric to them. One table is measured against itself."""
+    """Read one or two `given` tables, and bind the metric to them. One table is measured against itself.
+
+    Unless `adapted`, the measure has not yet looked at their values.
+    """
     metric = resolve(metric, parameters)
     if parameters and metric.parameters is not None and (stray := parameters.keys() - metric.parameters):
         takes = f"only {', '.join(metric.parameters)}" if metric.parameters else "no parameters"
@@ -61,6 +65,8 @@ def bind(
             if len(metric._measures) >= _MOST_MEASURES:
                 metric._measures.clear()
             metric._measures[key] = measure
+    if not adapted:
+        return records, others, measure
     measure = measure.against(records, others)
     return (
         records,

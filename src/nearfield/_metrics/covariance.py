@@ -1,69 +1,86 @@
 """Estimating a covariance, and factoring it or its inverse into a whitening matrix."""
 
+import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array, Table
-from nearfield._inputs.numbers import exact_dtype
+from nearfield._inputs.numbers import exact_dtype, map_blocks
 from nearfield._inputs.tables import dense
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Moments(NamedTuple):
+    records: int
+    """How many counted. With fewer than 2 there is no deviation, and it is 1."""
     mean: Array
     deviation: Array
     correlation: Array | None
 
 
-def complete_rows(tables: Sequence[Table]) -> Array:
-    """Weights for the pooled rows: 1 where every cell is finite, and else 0."""
-    blocks = (dense(table[rows]) for table in tables for rows in row_blocks(table.shape[0], 0, 8 * table.shape[1]))
-    return np.concatenate([np.empty(0), *(np.isfinite(block).all(axis=1) for block in blocks)])
+def _counted(block: Any, weights: Array | None, exact: Any) -> tuple[Array, Array]:
+    cells, weights = dense(block), np.ones(block.shape[0]) if weights is None else weights
+    is_counted = np.isfinite(cells).all(axis=1) & (weights > 0)
+    return np.asarray(cells[is_counted], exact, order="C"), weights[is_counted]
+
+
+def _tally(block: Any, weights: Array | None, exact: Any) -> tuple[Array, int, float]:
+    cells, weights = _counted(block, weights, exact)
+    return cells[:1].copy(), len(cells), float(weights.max(initial=0))
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def moments(tables: Sequence[Table], weights: Array | None = None, *, correlated: bool = True) -> Moments:
-    """Two passes over the pooled rows, a block at a time, on columns scaled so that no square leaves the range.
+def _offsets(block: Any, weights: Array | None, exact: Any, origin: Array, unit: float) -> tuple[Array, Array, float]:
+    cells, weights = _counted(block, weights, exact)
+    offsets, weights = (cells - origin).astype(np.float64), weights / unit
+    return np.einsum("i,ij->j", weights, offsets), np.abs(offsets).max(axis=0, initial=0), float(weights.sum())
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _products(
+    block: Any, weights: Array | None, exact: Any, about: Any, total: float, correlated: bool
+) -> tuple[Array, float]:
+    (cells, weights), (origin, shift, reach) = _counted(block, weights, exact), about
+    shares = weights / total
+    scaled = ((cells - origin).astype(np.float64) - shift) / reach * np.sqrt(shares)[:, None]
+    return scaled.T @ scaled if correlated else np.einsum("ij,ij->j", scaled, scaled), float(
+        (shares * (1 - shares)).sum()
+    )
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def moments(tables: Sequence[Table], weights: Any = None, *, correlated: bool = True) -> Moments:
+    """Of the pooled rows that are complete, a block at a time, on columns scaled so that no square leaves the range.
 
     With weights the divisor is 1 - sum(share^2), which is NumPy's for `aweights` and gives ddof=1 for equal ones.
     """
-    count, columns = sum(table.shape[0] for table in tables), tables[0].shape[1]
-    shares = np.full(count, 1 / count) if weights is None else weights / weights.max() / (weights / weights.max()).sum()
+    columns, exact = tables[0].shape[1], exact_dtype(tables)
 
-    exact = exact_dtype(tables)
+    def over(function: Any, **settings: Any) -> Iterator[Any]:
+        return map_blocks(functools.partial(function, exact=exact, **settings), tables, weights)
 
-    def blocks() -> Iterator[tuple[Array, Array]]:
-        offset = 0
-        for table in tables:
-            for rows in row_blocks(table.shape[0], 0, 8 * columns):
-                share = shares[offset + rows.start : offset + rows.stop]
-                yield dense(table[rows])[share > 0].astype(exact), share[share > 0]
-            offset += table.shape[0]
-
-    # Measured from a record, a constant column is exactly 0.
-    origin = next(block[0] for block, _ in blocks() if len(block))
-    shift, reach = np.zeros(columns), np.zeros(columns)
-    for block, share in blocks():
-        block = (block - origin).astype(np.float64, copy=False)
-        shift += share @ block
-        reach = np.maximum(reach, np.abs(block).max(axis=0, initial=0))
+    firsts, counts, heaviest = zip((np.empty((0, columns), exact), 0, 0.0), *over(_tally), strict=True)
+    origin, unit = np.vstack([*firsts, np.zeros((1, columns), exact)])[0], max(heaviest)  # so a constant column is 0
+    if sum(counts) < 2:
+        return Moments(sum(counts), origin.astype(np.float64), np.ones(columns), None)
+    sums, reaches, totals = zip(*over(_offsets, origin=origin, unit=unit), strict=True)
+    shift, reach = np.sum(sums, axis=0) / sum(totals), np.max(reaches, axis=0)
     reach[reach == 0] = 1
-    products = np.zeros((columns, columns) if correlated else columns)
-    for block, share in blocks():
-        scaled = ((block - origin).astype(np.float64, copy=False) - shift) / reach * np.sqrt(share)[:, None]
-        products += scaled.T @ scaled if correlated else np.einsum("ij,ij->j", scaled, scaled)
+    products, divisor = np.zeros((columns,) * (1 + correlated)), 0.0
+    for more, more_divisor in over(
+        _products, about=(origin, shift, reach), total=sum(totals) * unit, correlated=correlated
+    ):
+        products, divisor = products + more, divisor + more_divisor
     spread = np.sqrt(np.diag(products) if correlated else products)
-    deviation = spread * reach / np.sqrt(shares @ (1 - shares))
+    deviation = spread * reach / np.sqrt(divisor)
     if not np.isfinite(deviation).all():
         raise ValueError(f"column {np.isfinite(deviation).argmin()} spans more than a float64 can hold; rescale it")
     spread[spread == 0] = 1
-    return Moments(
-        (origin + shift).astype(np.float64), deviation, products / np.outer(spread, spread) if correlated else None
-    )
+    correlation = products / np.outer(spread, spread) if correlated else None
+    return Moments(sum(counts), (origin + shift).astype(np.float64), deviation, correlation)
 
 
 def whitener_of_covariance(deviation: Array, correlation: Array, remedy: str) -> Array:

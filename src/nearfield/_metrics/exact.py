@@ -1,6 +1,5 @@
 """Measures that compare or subtract 64-bit integers exactly, such as timestamps in nanoseconds."""
 
-from functools import cached_property
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from nearfield._engine.measure import Array, Measure, Table, Tiled
 from nearfield._engine.preparation import Preparation, preparer
 from nearfield._inputs.numbers import exceeds_float64, may_exceed_float64, split_rows
 from nearfield._metrics.base import Setting
+from nearfield._runtime.once import cached_property
 
 
 class _SplitWhenLong(Tiled):

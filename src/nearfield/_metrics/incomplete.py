@@ -1,20 +1,20 @@
 """Metrics that skip missing cells: scikit-learn's nan_euclidean, and Gower's (1971) for mixed columns."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nearfield._engine.blocks import row_blocks
 from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._engine.symbolic import lesser, where
 from nearfield._inputs.labels import Mixed, as_mixed
-from nearfield._inputs.numbers import exact_dtype
+from nearfield._inputs.numbers import exact_dtype, map_blocks
 from nearfield._inputs.tables import dense
-from nearfield._metrics.base import Axioms, Estimated, Named, Purpose, Setting
+from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Purpose, Setting
 from nearfield._metrics.exact import exact_measure
 from nearfield._metrics.marking import Marked
 from nearfield._metrics.minkowski import Euclidean
@@ -87,16 +87,18 @@ def _skipping_measure(kind: Any, setting: Setting, geometry: Geometry, parameter
     return measure
 
 
+def _extremes(block: Any, weights: None, exact: Any) -> tuple[Array, Array]:
+    cells = dense(block).astype(exact)
+    cells[np.isinf(cells)] = np.nan
+    return np.fmin.reduce(cells), np.fmax.reduce(cells)
+
+
 def column_ranges(tables: Sequence[Table], categorical: Sequence[bool]) -> Array:
     """Each column's greatest finite value less its least; 0 for a category, or a column with one value or none."""
-    columns = tables[0].shape[1]
-    wide = exact_dtype(tables)
-    low, high = np.full(columns, np.inf, wide), np.full(columns, -np.inf, wide)
-    for table in tables:
-        for rows in row_blocks(table.shape[0], 0, 8 * columns):
-            block = dense(table[rows]).astype(wide)
-            block[np.isinf(block)] = np.nan
-            low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+    exact = exact_dtype(tables)
+    low, high = np.full(tables[0].shape[1], np.inf, exact), np.full(tables[0].shape[1], -np.inf, exact)
+    for least, greatest in map_blocks(functools.partial(_extremes, exact=exact), tables):
+        low, high = np.fmin(low, least), np.fmax(high, greatest)
     halves = np.where(np.array(categorical, bool) | ~(high > low), 0, high / 2 - low / 2)
     if (too_wide := halves > np.finfo(np.float64).max / 2).any():
         raise ValueError(f"column {too_wide.argmax()} spans more than a float64 can hold; rescale it")
@@ -117,9 +119,9 @@ def gower_measure(ranges: Array, setting: Setting, w: Any = None) -> Measure:
 
 
 def _named_gower(setting: Setting, w: Any = None) -> Measure:
-    def estimate(tables: list[Table], setting: Setting) -> Measure:
+    def estimate(tables: list[Table]) -> Binder:
         categorical = tables[0].categorical if isinstance(tables[0], Mixed) else [False]
-        return gower_measure(column_ranges(tables, categorical), setting, w)
+        return functools.partial(gower_measure, column_ranges(tables, categorical), w=w)
 
     return Estimated(setting, "the columns' ranges", "metric=Gower.fit(training_records)", estimate)
 
@@ -132,6 +134,7 @@ METRICS = (
         axioms=_AXIOMS,
         data="incomplete",
         formula=r"\sqrt{\tfrac{n}{n_\text{present}} \sum_\text{present} (x - y)^2}",
+        wants_scaling=True,
         good_for="numbers with missing cells",
     ),
     Named(

@@ -1,5 +1,6 @@
 """Mahalanobis distance: Euclidean distance between whitened rows."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,8 @@ from nearfield._engine.packing import as_rows
 from nearfield._engine.symbolic import Value
 from nearfield._inputs.checks import all_finite
 from nearfield._inputs.tables import dense
-from nearfield._metrics.base import Estimated, Named, Purpose, Setting
-from nearfield._metrics.covariance import complete_rows, moments, whitener_of_covariance, whitener_of_inverse
+from nearfield._metrics.base import Binder, Estimated, Named, Purpose, Setting
+from nearfield._metrics.covariance import moments, whitener_of_covariance, whitener_of_inverse
 from nearfield._metrics.minkowski import Euclidean
 
 
@@ -42,15 +43,19 @@ class Whitened(Tiled):
         self._origin = np.zeros(columns, dtype) if origin is None else origin.astype(dtype)
         self.row_ns = 2 * self.row_ns + columns * self._whitening.pair_ns
 
-    def against(self, records: Table, others: Table) -> Measure:
+    def _origin_among(self, others: Table) -> Array:
         """Without a stored mean, the origin is the first finite one of the others."""
-        if self._has_origin:
-            return self
-        for at in range(others.shape[0]):
+        for at in range(0 if self._has_origin else others.shape[0]):
             row = dense(others[at : at + 1])[0].astype(self.dtype)
             if all_finite(row):
-                return self.changed(_origin=row)
-        return self
+                return row
+        return self._origin
+
+    def against(self, records: Table, others: Table) -> Measure:
+        return self if self._has_origin else self.changed(_origin=self._origin_among(others))
+
+    def settled(self, records: Table, others: Table) -> Binder:
+        return functools.partial(whitened_measure, self._whitener, self._origin_among(others))
 
     def temporary_bytes(self, table: Table) -> int:
         return self.columns * self.dtype.itemsize
@@ -87,19 +92,17 @@ def rounding_of(given: Any) -> float:
 
 def estimate(tables: list[Table], weights: Array | None, shrinkage: float) -> tuple[Array, Array]:
     """The whitener and the mean."""
-    count = sum(table.shape[0] for table in tables) if weights is None else np.count_nonzero(weights)
     columns, remedy = tables[0].shape[1], "use Mahalanobis.fit(X, shrinkage=0.1)"
-    if count < 2 or not columns or (count <= columns and not shrinkage):
+    count, mean, deviation, correlation = moments(tables, weights)
+    if correlation is None or not columns or (count <= columns and not shrinkage):
         raise ValueError(
             f"the covariance is singular: {count} records are too few for {columns} columns. Add records, or {remedy}."
         )
-    mean, deviation, correlation = moments(tables, weights)
-    assert correlation is not None
     return whitener_of_covariance(deviation, (1 - shrinkage) * correlation + shrinkage * np.eye(columns), remedy), mean
 
 
-def _estimated(tables: list[Table], setting: Setting) -> Measure:
-    return Whitened(*estimate(tables, complete_rows(tables), 0), setting.dtype)
+def _estimated(tables: list[Table]) -> Binder:
+    return functools.partial(whitened_measure, *estimate(tables, None, 0))
 
 
 def _named_measure(setting: Setting, VI: Any = None) -> Measure:

@@ -1,5 +1,6 @@
 """Norms of the difference of two rows. Weights apply after subtracting, so no digits cancel."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,8 +14,8 @@ from nearfield._engine.measure import Array, Measure, Table
 from nearfield._engine.staging import only_where
 from nearfield._engine.symbolic import greater_size, where
 from nearfield._inputs.checks import positive_number
-from nearfield._metrics.base import Axioms, Estimated, Named, Setting
-from nearfield._metrics.covariance import complete_rows, moments
+from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Setting
+from nearfield._metrics.covariance import moments
 from nearfield._metrics.exact import exact_measure
 
 _UNDERFLOW_MARGIN = 2.0**20  # above this many smallest normals, terms that underflowed do not matter
@@ -201,11 +202,8 @@ def standardised_measure(deviations: Array, setting: Setting) -> Measure:
     )
 
 
-def _estimated_variances(tables: list[Table], setting: Setting) -> Measure:
-    weights = complete_rows(tables)
-    if np.count_nonzero(weights) < 2:  # then no pair is complete, and V does not matter
-        return standardised_measure(np.ones(setting.columns), setting)
-    return standardised_measure(moments(tables, weights, correlated=False).deviation, setting)
+def _estimated_variances(tables: list[Table]) -> Binder:
+    return functools.partial(standardised_measure, moments(tables, correlated=False).deviation)
 
 
 def _seuclidean_measure(setting: Setting, V: Any = None) -> Measure:
@@ -224,6 +222,7 @@ METRICS = (
         "euclidean euclid eu e l2",
         lambda setting, w=None: _norm_measure(setting, 2, w),
         parameters="w",
+        wants_scaling=True,
         formula=r"\sqrt{\sum w (x - y)^2}",
         good_for="straight-line distance between columns in one unit",
     ),
@@ -231,6 +230,7 @@ METRICS = (
         "sqeuclidean sqeuclid sqe",
         lambda setting, w=None: _norm_measure(setting, 2, w, squared=True),
         parameters="w",
+        wants_scaling=True,
         axioms=Axioms(triangle=False),
         formula=r"\sum w (x - y)^2",
         good_for="the k-means objective",
@@ -246,6 +246,7 @@ METRICS = (
         "cityblock manhattan taxicab cblock cb c l1",
         lambda setting, w=None: _norm_measure(setting, 1, w),
         parameters="w",
+        wants_scaling=True,
         formula=r"\sum w \lvert x - y \rvert",
         good_for="data with outliers in single columns",
     ),
@@ -253,6 +254,7 @@ METRICS = (
         "chebyshev chebychev cheby cheb ch infinity",
         lambda setting, w=None: _norm_measure(setting, math.inf, w),
         parameters="w",
+        wants_scaling=True,
         formula=r"\max_{w > 0} \lvert x - y \rvert",
         good_for="tolerances, where the worst column decides",
     ),
@@ -260,6 +262,7 @@ METRICS = (
         "minkowski mi m pnorm p",
         _minkowski_measure,
         parameters="p w",
+        wants_scaling=True,
         formula=r"\left(\sum w \lvert x - y \rvert^p\right)^{1/p}",
         good_for="a dial from Manhattan (p = 1) to Chebyshev; below 1 it breaks the triangle inequality",
     ),

@@ -14,11 +14,15 @@ from nearfield._engine.measure import Array, Measure, Table, Tiled
 from nearfield._engine.staging import Cell, Pointer, each_set_bit, when
 from nearfield._engine.sweep import Reduction, always_sure, rows_within
 from nearfield._engine.symbolic import INT64, Value, intrinsic, lane_bits, lane_numbers, where
+from nearfield._inputs.tables import take_rows
 from nearfield._reductions.matrix import resident
 from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
 from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+from nearfield._runtime.memory import fits_in_memory, require_room
+from nearfield._runtime.once import imported
 
+_HIT_BYTES, _SAMPLE = 40, 32  # a pair, in its block and in the result; records that estimate how many there are
 _INDEX, _PLACE = np.dtype(np.intp), np.dtype(np.int32)
 
 
@@ -163,11 +167,26 @@ def _scatter_kernel(dtype: np.dtype[Any]) -> Kernel:
     return kernel(_scatter, tuple(array_type(kind, 1, writable=True) for kind in kinds))
 
 
+def _count_within(records: Table, others: Table, measure: Measure, radius: float) -> int:
+    rows, no_room = measure.rows(records[:], True), [np.empty(0, kind) for kind in (_PLACE, _PLACE, measure.dtype)]
+
+    def count(part: slice) -> int:
+        counter = np.zeros(1, _INDEX)
+        measure.sweep(_reduction(measure.dtype), rows, measure.rows(others[part]), (radius, *no_room, counter))
+        return int(counter[0])
+
+    return sum(threads.run(count, other_parts(records, others, measure)[0], measure.parallel))
+
+
 def within(records: Table, others: Table, measure: Measure, radius: float, skips_self: bool) -> tuple[Any, bool]:
     """The pairs as a CSR array with sorted indices, and whether some distance may not have been finite."""
-    from scipy.sparse import csr_array
-
+    csr_array = imported("scipy.sparse").csr_array
     count, collector = records.shape[0], _Collector(radius, measure.dtype, skips_self)
+    if not fits_in_memory(count * others.shape[0] * _HIT_BYTES):  # if all pairs fit, there is no need to guess
+        sample = take_rows(records, np.linspace(0, count - 1, min(count, _SAMPLE)).astype(np.intp))
+        if (expected := _count_within(sample, others, measure, collector.radius) * count / sample.shape[0]) > 0:
+            advice = "Lower the radius, or use kneighbors. DBSCAN needs no list of neighbours."
+            require_room(expected * _HIT_BYTES, f"the {expected:,.0f} or so pairs within the radius", advice)
     tree = tree_of(others, count, measure)
     if tree is None:
         blocks = _hits_of_all(records, others, measure, collector)

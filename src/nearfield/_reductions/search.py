@@ -12,6 +12,7 @@ from nearfield._reductions.matrix import fill_matrix, resident
 from nearfield._reductions.nearest import MOST_KEPT, nearest_reduction
 from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
 from nearfield._runtime import threads
+from nearfield._runtime.memory import require_room
 
 Found = tuple[Array, Array, int]
 """Indices and distances, each k x records, and 1 if some distance may not have been finite."""
@@ -34,6 +35,11 @@ def search_rows(records: Rows, others: Rows, measure: Measure, k: int) -> Found:
 def search(records: Table, others: Table, measure: Measure, k: int) -> Found:
     """The k nearest others of each record. Where too few are at a finite distance, infinity stands."""
     count = records.shape[0]
+    require_room(
+        count * k * (8 + measure.dtype.itemsize),
+        f"{k:,} neighbours of {count:,} records",
+        "Search the records in parts.",
+    )
     if measure.is_short(count, others.shape[0]):
         return search_rows(measure.rows(records[:], k <= MOST_KEPT), measure.rows(others[:]), measure, k)
     tree = tree_of(others, count, measure) if k <= MOST_KEPT else None
@@ -83,16 +89,16 @@ def _search_all(records: Table, others: Table, measure: Measure, k: int) -> Foun
         return index, distance, int(any(flags))
 
     if not shares_parts:
-        return functools.reduce(_merge, map(search_part, parts))
+        return functools.reduce(merge, map(search_part, parts))
     waves = (parts[start : start + threads.WAVE] for start in range(0, len(parts), threads.WAVE))
-    return functools.reduce(_merge, (_merge(*threads.run(search_part, wave, measure.parallel)) for wave in waves))
+    return functools.reduce(merge, (merge(*threads.run(search_part, wave, measure.parallel)) for wave in waves))
 
 
-def _merge(*parts: Found) -> Found:
+def merge(*parts: Found, k: int | None = None) -> Found:
     """Parts come in the order of their indices, so a stable sort keeps the tie rule."""
     indices, distances, flags = zip(*parts, strict=True)
     index, distance = np.concatenate(indices), np.concatenate(distances)
-    order = distance.argsort(axis=0, kind="stable")[: len(indices[0])], np.arange(index.shape[1])
+    order = distance.argsort(axis=0, kind="stable")[: k or len(indices[0])], np.arange(index.shape[1])
     return index[order], distance[order], int(any(flags))
 
 
@@ -134,18 +140,18 @@ def settle(records: Table, others: Table, measure: Measure, index: Array, distan
         profile = profile_of(row, records, others, measure)
         index[:, row] = profile.argsort(kind="stable")[: len(index)]
         distance[:, row] = profile[index[:, row]]
-        if np.isnan(distance[needed - 1, row]):
+        if needed and np.isnan(distance[needed - 1, row]):
             return int(row)
     return None
 
 
-def without_self(index: Array, distance: Array) -> tuple[Array, Array]:
+def without_self(index: Array, distance: Array, first_row: int = 0) -> tuple[Array, Array]:
     """Drop each record's own row from its list, or the last place if duplicates crowded it out."""
     k, count = len(index) - 1, index.shape[1]
     results = np.empty((count, k), _INDEX), np.empty((count, k), distance.dtype)
 
     def drop(block: slice) -> None:
-        kept = index.T[block] != np.arange(block.start, block.stop)[:, None]
+        kept = index.T[block] != np.arange(block.start, block.stop)[:, None] + first_row
         kept[:, -1] &= ~kept.all(axis=1)
         for result, found in zip(results, (index, distance), strict=True):
             result[block] = found.T[block][kept].reshape(-1, k)

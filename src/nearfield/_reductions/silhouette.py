@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array, Measure, Ready, Table, Tiled
-from nearfield._engine.tuning import BLOCK_BYTES, FEWEST_ROWS, PANEL_BYTES, RESIDENT_BYTES
+from nearfield._engine.tuning import BLOCK_BYTES, FEWEST_ROWS, PANEL_BYTES, PATIENCE_NS, RESIDENT_BYTES
 from nearfield._reductions.matrix import resident
 from nearfield._reductions.splitting import record_blocks
 from nearfield._reductions.sums import sums_reduction
@@ -75,7 +75,8 @@ def _cluster_blocks(clusters: Clusters) -> list[slice]:
 def _from_half_the_pairs(rows: Array, measure: Tiled, clusters: Clusters) -> tuple[Array, int]:
     """Each segment of a cluster meets itself and the later rows, and hands those their share."""
     sums, flagged = np.zeros((clusters.count, len(rows))), 0
-    segments = [piece for block in _cluster_blocks(clusters) for piece in _pieces(block, _SEGMENT_ROWS)]
+    size = max(min(_SEGMENT_ROWS, int(PATIENCE_NS / (len(rows) * measure.pair_ns))), 1)
+    segments = [piece for block in _cluster_blocks(clusters) for piece in _pieces(block, size)]
 
     def sweep(segment: slice) -> tuple[Array, int]:
         later = slice(segment.start, None)

@@ -27,6 +27,7 @@ def other_parts(records: Table, others: Table, measure: Measure, fused: bool = T
     fused, row_bytes = fused and measure.fuses(count, other_count), measure.temporary_bytes(others)
     if splits_records(count, other_count):
         size = min(tuning.RESIDENT_BYTES // row_bytes + 1 if row_bytes else _MOST_OTHERS, _MOST_OTHERS)
+        size = min(size, int(tuning.PATIENCE_NS / (tuning.PANEL_BYTES // 4 * measure.pair_ns)) + 1)
         size = size if fused else min(size, tuning.RESIDENT_BYTES // tuning.PANEL_BYTES)
         return [slice(start, start + size) for start in range(0, other_count, size)], False
     row_bytes += 0 if fused else count * measure.dtype.itemsize
@@ -60,6 +61,10 @@ def sorted_runs(records: Table, others: Table, tree: Tree, measure: Measure) -> 
 
 
 def tree_blocks(count: int, tree: Tree, measure: Measure) -> list[slice]:
-    """The share of the others that a record meets is unknown, so it is taken to grow with the columns."""
+    """The share of the others that a record meets is unknown, so it is taken to grow with the columns.
+
+    Blocks stay short enough for Ctrl-C even if it is all of them.
+    """
     met = min(len(tree.rows), tuning.LEAF_ROWS << (measure.tree_columns + 4))
-    return row_blocks(count, 4 * met * measure.pair_ns)
+    worst_ns = len(tree.rows) * measure.pair_ns * tuning.LONGEST_BLOCK_NS / tuning.PATIENCE_NS
+    return row_blocks(count, max(4 * met * measure.pair_ns, min(worst_ns, tuning.LONGEST_BLOCK_NS / 32)))

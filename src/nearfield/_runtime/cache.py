@@ -1,7 +1,7 @@
 """The disk cache of compiled kernels: one checksummed file per variant.
 
-Numba's own cache does not notice an edit to a callee, shares one index file between signatures, and
-raises on a damaged file. This one keeps Numba's choice of directory and its serialisation.
+Numba's own cache does not notice an edit to a callee, shares one index file between signatures, raises on a
+damaged file, and does not read a directory that it cannot write. This one keeps only Numba's serialisation.
 """
 
 import contextlib
@@ -10,54 +10,55 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
-from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+from numba.misc.appdirs import user_cache_dir
 
+_PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 # Read at import, so that an upgrade under a running process cannot file old code under the new digest.
-_SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-).hexdigest()
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))).hexdigest()
 
 
 class KernelCache(NullCache):  # type: ignore[misc]
-    """Stands in for a dispatcher's cache. The function's qualified name identifies the variant."""
+    """Stands in for a dispatcher's cache. `name` identifies the variant."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = function.__qualname__
-        self._store = CompileResultCacheImpl(function)
+    def __init__(self, name: str) -> None:
+        self._name = name
 
-    def _path(self, context: Any) -> Path:
-        target = context.codegen().magic_tuple()
+    def _paths(self, context: Any) -> list[Path]:
         settings = numba.config.BOUNDSCHECK, numba.config.OPT
-        key = _SOURCES, sys.version, numba.__version__, llvmlite.__version__, target, settings
-        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
-        return Path(self._store.locator.get_cache_path(), f"{self._name}-{digest}.kernel")
+        key = _SOURCES, sys.version, numba.__version__, llvmlite.__version__, context.codegen().magic_tuple(), settings
+        version = f"nearfield-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
+        folders = (
+            [numba.config.CACHE_DIR] if numba.config.CACHE_DIR else [_PACKAGE / "__pycache__", user_cache_dir("numba")]
+        )
+        return [Path(folder, version, f"{self._name}.kernel") for folder in folders]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        try:
-            content = self._path(context).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        return self._store.rebuild(context, pickle.loads(payload))
+        for path in self._paths(context):
+            with contextlib.suppress(OSError):
+                content = path.read_bytes()
+                if hashlib.sha256(content[_CHECKSUM_BYTES:]).digest() == content[:_CHECKSUM_BYTES]:
+                    return CompileResult._rebuild(context, *pickle.loads(content[_CHECKSUM_BYTES:]))
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not self._store.check_cachable(compiled):
-            return
-        payload = dumps(self._store.reduce(compiled))
-        path = self._path(compiled.target_context)
-        draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        with contextlib.suppress(OSError):
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            os.replace(draft, path)
+        if compiled.library.has_dynamic_globals:  # addresses that hold in this process only
+            return None
+        payload = dumps(compiled._reduce())
+        for path in self._paths(compiled.target_context):
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft = path.with_suffix(f".{uuid.uuid4().hex}")
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                return os.replace(draft, path)
+        return None

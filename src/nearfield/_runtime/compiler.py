@@ -1,6 +1,5 @@
 """The one place that calls Numba's compiler, and the owner of its options."""
 
-import contextlib
 import hashlib
 import os
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from types import FunctionType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload, register_jitable
@@ -29,12 +29,10 @@ _FOR_USERS = {"error_model": "numpy", "fastmath": False, "forceinline": True}
 _compiled: dict[str, Any] = {}
 
 if hasattr(os, "register_at_fork"):
-    # A child forked in mid-compile would inherit a lock that no thread of its own can release.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=lambda: global_compiler_lock._lock._at_fork_reinit(),
-    )
+    # A child forked in mid-compile would inherit locks that no thread of its own can release. The hooks that
+    # run before a fork do so in reverse, so Numba's lock is taken first, as it is when compiling.
+    for _lock in (ffi.lib._lock._lock, global_compiler_lock._lock):
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)
 
 
 def helper(function: _Function) -> _Function:
@@ -85,8 +83,7 @@ def _compile(function: Kernel, arguments: tuple[Any, ...], variant: object, **op
             named = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
             named.__qualname__ = name
             dispatcher = CPUDispatcher(named, targetoptions={"nopython": True, **_OPTIONS, **options})
-            with contextlib.suppress(RuntimeError):  # raised when no cache directory is writable
-                dispatcher._cache = KernelCache(named)
+            dispatcher._cache = KernelCache(name)
             dispatcher.compile(arguments)
             _compiled[name] = dispatcher
         return _compiled[name].overloads[arguments]

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 _SURE_TO_FIT = 1 << 27
@@ -20,17 +21,16 @@ def gigabytes(size: float) -> str:
 
 
 def fits_in_memory(size: float) -> bool:
-    if size <= _SURE_TO_FIT:
-        return True
-    import psutil
-
-    return bool(size <= psutil.virtual_memory().available)
+    return bool(size <= _SURE_TO_FIT or size <= psutil.virtual_memory().available)
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], advice: str, order: Any = "C") -> NDArray[Any]:
-    """`np.empty`, which alone would succeed, and get the process killed later as the pages fill."""
-    size = math.prod(shape) * dtype.itemsize
+def require_room(size: float, what: str, advice: str) -> None:
     if not fits_in_memory(size):
-        cells = " x ".join(f"{length:,}" for length in shape)
-        raise TooLargeError(f"{cells} values of {dtype} take {gigabytes(size)}, more than the free memory. {advice}")
-    return np.empty(shape, dtype, order)
+        raise TooLargeError(f"{what} take {gigabytes(size)}, more than the free memory. {advice}")
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], advice: str) -> NDArray[Any]:
+    """`np.empty`, which alone would succeed, and get the process killed later as the pages fill."""
+    if (size := math.prod(shape) * dtype.itemsize) > _SURE_TO_FIT:
+        require_room(size, f"{' x '.join(f'{length:,}' for length in shape)} values of {dtype}", advice)
+    return np.empty(shape, dtype)

@@ -1,11 +1,14 @@
 """`set_options` and the defaults behind it."""
 
 import functools
+import multiprocessing
 import numbers
 import os
 from collections import deque
 from contextvars import ContextVar
 from typing import Any
+
+import joblib
 
 _UNCHANGED: Any = ...
 
@@ -45,7 +48,8 @@ def set_options(*, threads: int | None = _UNCHANGED, progress: bool = _UNCHANGED
     ----------
     threads : int or None
         At least 1. None is the default: the cores that CPU affinity and container quotas allow, or
-        fewer if ``NUMBA_NUM_THREADS`` or ``OMP_NUM_THREADS`` says so.
+        fewer if ``NUMBA_NUM_THREADS`` or ``OMP_NUM_THREADS`` says so. Where neither is set, a
+        ``multiprocessing`` worker takes 1.
     progress : bool
         Whether a call that takes over half a second shows a progress bar. Off by default.
 
@@ -82,10 +86,10 @@ def thread_count() -> int:
 
 @functools.cache
 def _default_threads() -> int:
-    import joblib
-
     limits = [os.environ.get(name, "").split(",")[0] for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")]
-    return max(1, min([joblib.cpu_count(), *(int(limit) for limit in limits if limit.strip().isdigit())]))
+    # A worker cannot know how many share its cores, unless whoever started it has said.
+    unsaid = [1] if multiprocessing.parent_process() else []
+    return max(1, min([joblib.cpu_count(), *([int(limit) for limit in limits if limit.strip().isdigit()] or unsaid)]))
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from nearfield._runtime.once import imported
 from nearfield._runtime.options import option
 
 _DELAY_SECONDS = 0.5
@@ -32,8 +33,7 @@ def bar(name: str, total: int | None, unit: str) -> Iterator[Callable[[int], Any
     if not wants_bar():
         yield int
         return
-    from tqdm import tqdm
-
+    tqdm = imported("tqdm").tqdm
     token = _showing.set(True)
     try:
         with tqdm(desc=name, total=total, unit=f" {unit}", delay=0 if _asked.get() else _DELAY_SECONDS) as shown:

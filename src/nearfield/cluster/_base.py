@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from nearfield._algorithms.records import Records
 from nearfield._api.learning import learn_metric, read_records
 from nearfield._api.ranking import is_precomputed
 from nearfield._inputs.checks import sample_weights, whole_number
+from nearfield._inputs.chunked import is_dask
 from nearfield._inputs.frames import is_frame
 from nearfield._inputs.tables import Sets, Words, is_sparse, read
 from nearfield._metrics.registry import BY_NAME
 from nearfield._metrics.storage import Stored
 
 
-def _kind_of(metric: Any) -> str:
+def kind_of(metric: Any) -> str:
     """What the metric's cells may hold, in the registry's terms."""
     name = metric.lower() if isinstance(metric, str) else getattr(metric, "name", None)
     named = BY_NAME.get(name) if isinstance(name, str) else None
@@ -39,6 +41,8 @@ def checked(estimator: BaseEstimator, X: Any, reset: bool, takes_labels: bool) -
         ):
             return X
         check_is_fitted(estimator)
+    if is_dask(X):
+        raise TypeError(f"{type(estimator).__name__} cannot fit a Dask array, as KMeans can; fit it on a sample")
     if is_frame(X) or np.ma.is_masked(X):
         if 0 in X.shape:
             raise ValueError(f"X must have at least one record and one column; got shape {X.shape}")
@@ -73,14 +77,14 @@ class Clusterer(Stored, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     metric_params: Mapping[str, Any] | None
 
     def __sklearn_tags__(self) -> Any:
-        tags, kind = super().__sklearn_tags__(), _kind_of(self.metric)
+        tags, kind = super().__sklearn_tags__(), kind_of(self.metric)
         tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed(self.metric)
         tags.input_tags.sparse = not tags.input_tags.pairwise
         tags.input_tags.allow_nan = kind in ("incomplete", "mixed") and not callable(self.metric)
         return tags
 
     def _checked(self, X: Any, reset: bool = False) -> Any:
-        return checked(self, X, reset, _kind_of(self.metric) in ("labels", "mixed"))
+        return checked(self, X, reset, kind_of(self.metric) in ("labels", "mixed"))
 
     def _records(self, X: Any, sample_weight: Any = None, learn: bool = True) -> Records:
         """The records of a fit, from an `X` that has been `_checked`."""
@@ -93,6 +97,11 @@ class Clusterer(Stored, ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def _with_metric(self, function: Any, *tables: Any, **more: Any) -> Any:
         return function(*tables, self.effective_metric_, **more, **self.effective_metric_params_)
+
+
+def random_source(random_state: Any) -> np.random.RandomState:
+    """For None a fresh one, where scikit-learn would draw from, and so change, NumPy's global state."""
+    return np.random.RandomState() if random_state is None else check_random_state(random_state)
 
 
 def cluster_count(n_clusters: Any, count: int) -> int:
@@ -117,8 +126,8 @@ def start_count(n_init: Any, work: float, budget: float) -> int:
     return whole_number(n_init, "n_init, unless it is 'auto',")
 
 
-def warn_if_fewer(labels: Any, weights: Any, clusters: int) -> None:
-    found = np.count_nonzero(np.bincount(labels, weights))
+def warn_if_fewer(sizes: Any, clusters: int) -> None:
+    found = np.count_nonzero(sizes)
     if found < clusters:
         warnings.warn(
             f"Number of distinct clusters ({found}) found smaller than n_clusters ({clusters}). "

@@ -12,6 +12,7 @@ import nearfield as nf
 from nearfield._algorithms import cftree
 from nearfield._algorithms.dendrogram import cut
 from nearfield._algorithms.means import Means
+from nearfield._api.lazy import chunkwise
 from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import positive_number, whole_number
@@ -135,12 +136,13 @@ class Birch(Centred):
             return cut(self._with_metric(linkage, centers, "ward"), self.n_clusters)
         return np.arange(len(centers))
 
-    def _tables(self, X: Any) -> tuple[Any, Any]:
-        return self._checked(X), self.subcluster_centers_
+    def _centers(self) -> Any:
+        return self.subcluster_centers_
 
     def _labels_of(self, X: Any) -> Array:
         return self.subcluster_labels_[self._with_metric(nf.nearest, X, self.subcluster_centers_).index]
 
+    @chunkwise()
     def predict(self, X: Any) -> Array:
         """The cluster of each record's nearest subcluster."""
         return self._labels_of(self._checked(X))

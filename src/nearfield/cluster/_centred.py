@@ -9,6 +9,7 @@ import nearfield as nf
 from nearfield._algorithms.centres import Centres, record_costs
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.seeding import plus_plus, random_rows
+from nearfield._api.lazy import chunkwise
 from nearfield._api.ranking import against_centers, distance_profiles
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import require_finite, sample_weights
@@ -25,13 +26,21 @@ class Centred(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # 
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _tables(self, X: Any) -> tuple[Any, Any]:
-        return self._checked(X), self.cluster_centers_
+    def _centers(self) -> Any:
+        return self.cluster_centers_
 
+    def _tables(self, X: Any) -> tuple[Any, Any]:
+        return self._checked(X), self._centers()
+
+    def _is_float32(self) -> bool:
+        return getattr(self._centers(), "dtype", np.float32) == np.float32
+
+    @chunkwise()
     def predict(self, X: Any) -> Array:
         """The nearest centre of each record. On the training records it is `labels_`."""
         return self._with_metric(nf.nearest, *self._tables(X)).index
 
+    @chunkwise(lambda self: self._n_features_out)
     def transform(self, X: Any) -> Array:
         """Each record's distance to each centre, in the fitted metric."""
         return distance_profiles(*self._tables(X), self.effective_metric_, self.effective_metric_params_)

@@ -5,6 +5,7 @@ import numpy as np
 
 import nearfield as nf
 from nearfield._algorithms.dbscan import dbscan, labels_near
+from nearfield._api.lazy import chunkwise
 from nearfield._api.ranking import is_precomputed, ready_columns
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import positive_number
@@ -77,6 +78,7 @@ class DBSCAN(Clusterer):
         self._core_labels = self.labels_[self.core_sample_indices_]
         return self
 
+    @chunkwise()
     def predict(self, X: Any) -> Array:
         """The cluster of each record's nearest core record, or -1 if none is within `eps`."""
         X, is_ready = self._checked(X), is_precomputed(self.effective_metric_)

@@ -3,17 +3,17 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 import nearfield as nf
 from nearfield._algorithms.centres import Centres
 from nearfield._algorithms.fuzzy import fuzzy_means, has_collapsed, membership_power
 from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._api.centers import zero_rule
+from nearfield._api.lazy import chunkwise
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import positive_number, whole_number
 from nearfield._runtime import progress
-from nearfield.cluster._base import cluster_count, non_negative
+from nearfield.cluster._base import cluster_count, non_negative, random_source
 from nearfield.cluster._centred import Centred
 
 _AUTO_FUZZIFIERS = 2, 1.5, 1.25, 1.125, 1.0625, 1.03125, 1.015625
@@ -99,7 +99,7 @@ class FuzzyCMeans(Centred):
             raise ValueError(
                 f"the centre of metric {self.metric!r} is not a mean. Use KMedoids, and then nearfield.membership."
             )
-        clusters, random = cluster_count(self.n_clusters, records.count), check_random_state(self.random_state)
+        clusters, random = cluster_count(self.n_clusters, records.count), random_source(self.random_state)
         with progress.verbose(self.verbose), progress.bar("FuzzyCMeans", None, "iterations") as on_step:
             centres = Centres(records)
             centers = [self._start(centres, clusters, random) for _ in range(starts if self._starts_at_random() else 1)]
@@ -120,6 +120,7 @@ class FuzzyCMeans(Centred):
             )
         return self
 
+    @chunkwise(lambda self: self._n_features_out)
     def membership(self, X: Any) -> Array:
         """Each record's weight for each cluster. Rows sum to 1, but are not probabilities."""
         return self._with_metric(nf.membership, *self._tables(X), q=self.q_, on_zero=self.on_zero)

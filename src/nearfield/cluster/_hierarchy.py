@@ -13,6 +13,7 @@ from nearfield._api.learning import learn_metric, read_records
 from nearfield._engine.measure import Array
 from nearfield._inputs.decoding import count_records
 from nearfield._runtime import progress
+from nearfield._runtime.once import imported
 from nearfield.cluster._base import Clusterer, cluster_count, non_negative
 
 _METHODS = "single", "complete", "average", "ward"
@@ -77,8 +78,7 @@ def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params:
     """
     method = _method(method, "method")
     if isinstance(X, np.ndarray | list) and len(X) and isinstance(X[0], float | int | np.number):
-        from scipy.spatial.distance import squareform
-
+        squareform = imported("scipy.spatial.distance").squareform
         X, metric = squareform(X), "precomputed"
     weights = np.ones(count_records(X))
     if len(weights) < 2:

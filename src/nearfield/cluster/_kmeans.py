@@ -1,16 +1,22 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from sklearn.utils import check_random_state
+import numpy as np
 
 from nearfield._algorithms.centres import Centres
-from nearfield._algorithms.lloyd import lloyd
+from nearfield._algorithms.lloyd import Fit, lloyd
+from nearfield._algorithms.records import Records
+from nearfield._api.learning import learn_metric
 from nearfield._inputs.checks import whole_number
+from nearfield._inputs.chunked import Chunked, is_dask, whole_rows
 from nearfield._runtime import progress
-from nearfield.cluster._base import cluster_count, non_negative, start_count, warn_if_fewer
+from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centred import Centred
+from nearfield.cluster._distributed import OnWorkers, chunked_weights, drawn_sample
 
 _AUTO_BUDGET = 1e8  # cells times clusters, over all starts
+_SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 100  # of a Dask array, to start from
+_MEANS_ONLY = "a Dask array needs a metric whose centre is a mean, as only sums can be merged across workers"
 
 
 class KMeans(Centred):
@@ -49,7 +55,7 @@ class KMeans(Centred):
     verbose : bool
         Show a progress bar.
     random_state : int, RandomState or None
-        A seeded fit gives the same result on any number of threads.
+        A seeded fit gives the same result on any number of threads. None leaves NumPy's global state alone.
 
     Attributes
     ----------
@@ -96,25 +102,64 @@ class KMeans(Centred):
             random_state,
         )
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the centres. `y` is ignored."""
-        max_iter, tol = whole_number(self.max_iter, "max_iter"), non_negative(self.tol, "tol")
-        X = self._checked(X, reset=True)
-        records = self._records(X, sample_weight)
+    def _centres(self, records: Records) -> Centres:
         if records.measure.geometry.centre is None:
             raise ValueError(
                 f"metric {self.metric!r} has no centre for k-means to move to. Use KMedoids, which takes any metric."
             )
-        clusters, random = cluster_count(self.n_clusters, records.count), check_random_state(self.random_state)
+        return Centres(records)
+
+    def _best(self, centres: Centres, random: np.random.RandomState, on_step: Callable[[int], Any]) -> Fit:
+        records, clusters = centres.records, cluster_count(self.n_clusters, centres.records.count)
         cells = getattr(records.table, "nnz", records.count * records.table.shape[1])
-        starts = start_count(self.n_init, cells * clusters, _AUTO_BUDGET)
+        starts = start_count(self.n_init, cells * clusters, _AUTO_BUDGET) if self._starts_at_random() else 1
+        fits = (
+            lloyd(centres, self._start(centres, clusters, random), self.max_iter, self.tol, on_step)
+            for _ in range(starts)
+        )
+        return min(fits, key=lambda fit: fit.objective)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres. `y` is ignored. For a Dask array, see :doc:`/scaling`."""
+        whole_number(self.max_iter, "max_iter")
+        non_negative(self.tol, "tol")
         with progress.verbose(self.verbose), progress.bar("KMeans", None, "iterations") as on_step:
-            centres = Centres(records)
-            fits = (
-                lloyd(centres, self._start(centres, clusters, random), max_iter, tol, on_step)
-                for _ in range(starts if self._starts_at_random() else 1)
-            )
-            centers, self.labels_, self.inertia_, self.n_iter_ = min(fits, key=lambda fit: fit.objective)
+            if is_dask(X):
+                return self._fit_on_workers(whole_rows(X, "X"), sample_weight, on_step)
+            X = self._checked(X, reset=True)
+            records = self._records(X, sample_weight)
+            fit = self._best(self._centres(records), random_source(self.random_state), on_step)
+        centers, self.labels_, self.inertia_, self.n_iter_ = fit
         self._keep_centers(X, records, centers)
-        warn_if_fewer(self.labels_, records.weights, clusters)
+        warn_if_fewer(np.bincount(self.labels_, records.weights), len(centers))
         return self
+
+    def _fit_on_workers(self, X: Any, sample_weight: Any, on_step: Callable[[int], Any]) -> Self:
+        count, random = X.shape[0], random_source(self.random_state)
+        clusters, (weights, unit) = cluster_count(self.n_clusters, count), chunked_weights(sample_weight, X)
+        if str(getattr(self.metric, "name", self.metric)).lower() in ("gower", "precomputed"):
+            raise ValueError(_MEANS_ONLY)
+        learned = learn_metric(Chunked(X, "X"), self.metric, self.metric_params, weights)
+        self.effective_metric_, self.effective_metric_params_ = learned
+        sample, sample_weight = drawn_sample(X, weights, max(_SAMPLE, _SAMPLE_PER_CLUSTER * clusters), learned, random)
+        sample = self._checked(sample, reset=True)
+        centres = self._centres(self._records(sample, sample_weight, learn=False))
+        if centres.measure.geometry.centre not in ("mean", "direction"):
+            raise ValueError(_MEANS_ONLY)
+        start = (
+            self._best(centres, random, int).centers
+            if self._starts_at_random()
+            else self._start(centres, clusters, random)
+        )
+        passes = OnWorkers(X, weights, learned, centres)
+        if self.tol:
+            centres.spread = passes.spread()
+        centers, _, objective, self.n_iter_ = lloyd(centres, start, self.max_iter, self.tol, on_step, passes)
+        self._keep_centers(sample, centres.records, centers)
+        self.inertia_, self.labels_ = objective * unit, self.predict(X)
+        warn_if_fewer(passes.sizes, clusters)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy labels are left out, as they would bring the whole Dask array along."""
+        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}

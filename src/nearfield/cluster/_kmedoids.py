@@ -2,7 +2,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 import nearfield as nf
 from nearfield._algorithms.lloyd import Fit
@@ -16,7 +15,7 @@ from nearfield._inputs.checks import whole_number
 from nearfield._inputs.decoding import given_rows
 from nearfield._runtime import progress
 from nearfield._runtime.memory import TooLargeError, fits_in_memory, gigabytes
-from nearfield.cluster._base import cluster_count, start_count, warn_if_fewer
+from nearfield.cluster._base import cluster_count, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centred import Centred
 
 _AUTO_BUDGET = 2e8  # pairs, over all starts
@@ -108,7 +107,7 @@ class KMedoids(Centred):
         max_iter = whole_number(self.max_iter, "max_iter")
         X = self._checked(X, reset=True)
         records = self._records(X, sample_weight)
-        clusters, random = cluster_count(self.n_clusters, records.count), check_random_state(self.random_state)
+        clusters, random = cluster_count(self.n_clusters, records.count), random_source(self.random_state)
         given, pool = self._given_rows(clusters, records.count), np.flatnonzero(records.weights)
         size = records.count if self.sample_size is None else whole_number(self.sample_size, "sample_size", clusters)
         starts = start_count(self.n_init, min(size, records.count) ** 2, _AUTO_BUDGET)
@@ -138,7 +137,7 @@ class KMedoids(Centred):
         self.medoid_indices_, self.labels_, self.inertia_, self.n_iter_ = best
         self.cluster_centers_ = None if is_precomputed(self.metric) else given_rows(X, best.centers)
         self._n_features_out = clusters
-        warn_if_fewer(self.labels_, records.weights, clusters)
+        warn_if_fewer(np.bincount(self.labels_, records.weights), clusters)
         return self
 
     def _tables(self, X: Any) -> tuple[Any, Any]:

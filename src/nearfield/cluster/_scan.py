@@ -3,19 +3,24 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.base import clone
 
 import nearfield as nf
-from nearfield._api.learning import learn_metric, read_records
+from nearfield._api.learning import learn_metric
 from nearfield._api.ranking import is_precomputed, ready_columns
 from nearfield._api.tabular import Tabular
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights, whole_number
 from nearfield._inputs.decoding import count_records, given_rows
 from nearfield._inputs.tables import is_sparse
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import bind
 from nearfield._runtime import progress
+from nearfield.cluster._base import random_source
 from nearfield.cluster._kmeans import KMeans
 from nearfield.cluster._kmedoids import KMedoids
+
+_MEDOID_SAMPLE = 20_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,6 +49,16 @@ class Scan(Tabular):
         return f"elbow at k={self.elbow}" if self.elbow else "no elbow"
 
 
+def default_clusterer(X: Any, metric: Any, params: Any, weights: Array, random_state: Any) -> Any:
+    """k-means where the metric has a centre, and else k-medoids, with the metric learned from `X`."""
+    metric, params = learn_metric(X, metric, params, weights)
+    centre = None if is_precomputed(metric) else bind((X,), ("X",), metric, params, Purpose.RANK)[2].geometry.centre
+    settings = {"metric": metric, "metric_params": params, "random_state": random_state}
+    if centre in ("mean", "direction") or (centre and not is_sparse(X)):
+        return KMeans(**settings)
+    return KMedoids(sample_size=_MEDOID_SAMPLE, **settings)
+
+
 def _elbow(ks: Array, objectives: Array) -> int | None:
     if len(ks) < 3 or not 0 < objectives.max() < np.inf:
         return None
@@ -63,7 +78,7 @@ def scan_k(
     random_state: Any = None,
     verbose: bool = False,
 ) -> Scan:
-    """Fit each number of clusters, with `KMeans` if the metric has a centre and else with `KMedoids`.
+    """Fit each number of clusters, with `KMeans` if the metric has a centre and else with `KMedoids`, sampling 20,000.
 
     Parameters
     ----------
@@ -94,21 +109,18 @@ def scan_k(
     if counts[-1] > count:
         raise ValueError(f"ks goes up to {counts[-1]}, but X has only {count} records")
     weights = sample_weights(sample_weight, count)
-    metric, params = learn_metric(X, metric, metric_params, weights)
-    centre = read_records(X, metric, params, weights).measure.geometry.centre
-    kind = KMeans if centre in ("mean", "direction") or (centre and not is_sparse(X)) else KMedoids
+    template = default_clusterer(X, metric, metric_params, weights, random_state)
+    metric, params = template.metric, template.metric_params
 
     rows, sample = np.arange(count), X
     if silhouette_size is not None and count > whole_number(silhouette_size, "silhouette_size", 2):
-        rows = np.sort(check_random_state(random_state).choice(count, silhouette_size, replace=False))
+        rows = np.sort(random_source(random_state).choice(count, silhouette_size, replace=False))
         sample = ready_columns(given_rows(X, rows), rows) if is_precomputed(metric) else given_rows(X, rows)
 
     fits, scores = {}, []
     with progress.verbose(verbose), progress.bar("scan_k", len(counts), "fits") as on_step:
         for k in counts:
-            fits[k] = kind(k, metric=metric, metric_params=params, random_state=random_state).fit(
-                X, sample_weight=weights
-            )
+            fits[k] = clone(template).set_params(n_clusters=k).fit(X, sample_weight=weights)
             labels = fits[k].labels_[rows]
             has_two = np.count_nonzero(np.bincount(labels, weights[rows])) > 1
             scores.append(

@@ -1,0 +1,180 @@
+"""The functions on Dask arrays: the same code on each chunk, once whatever depends on all the rows is fixed."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearfield._api.ranking import is_precomputed, require_usable, undefined
+from nearfield._engine.measure import Array
+from nearfield._inputs.chunked import Chunked, is_dask, row_chunks, rows_from, whole_rows
+from nearfield._inputs.decoding import count_records
+from nearfield._inputs.tables import as_numbers, read
+from nearfield._metrics.base import Estimated, Purpose
+from nearfield._metrics.binding import bind
+from nearfield._metrics.mahalanobis import Whitened
+from nearfield._metrics.settled import Settled
+from nearfield._reductions.search import merge, search, settle, without_self
+
+
+def _stand_in(given: Any) -> Any:
+    """No rows of a Dask array: enough to check the arguments at once, and to learn the result's type."""
+    return np.empty((0, given.shape[1]), given.dtype) if is_dask(given) else given
+
+
+def _on_chunk(function: Callable[..., Any], chunk: Array, first_row: int) -> Any:
+    with rows_from(X=first_row):
+        return function(chunk)
+
+
+def _joined(parts: list[tuple[Any, int]], like: Array) -> Any:
+    import dask.array as da
+
+    return da.concatenate([da.from_delayed(part, (size, *like.shape[1:]), like.dtype) for part, size in parts])
+
+
+def by_chunk(function: Callable[[Array], Array], X: Any, like: Array | None = None) -> Any:
+    """`function` of each chunk's rows, lazily. Its result has the type and the trailing shape of `like`."""
+    import dask
+
+    X, shipped = whole_rows(X, "X"), dask.delayed(function, traverse=False)
+    like = function(_stand_in(X)) if like is None else like
+    return _joined(
+        [(dask.delayed(_on_chunk)(shipped, chunk, first), size) for chunk, first, size in row_chunks(X)], like
+    )
+
+
+def chunkwise(width_of: Callable[[Any], int] | None = None) -> Callable[[Any], Any]:
+    """Let an estimator's method take a Dask array. It gives labels, or with `width_of` that many real columns."""
+
+    def decorate(method: Any) -> Any:
+        @functools.wraps(method)
+        def on_any_array(self: Any, X: Any) -> Any:
+            if not is_dask(X):
+                return method(self, X)
+            X = whole_rows(X, "X")
+            self._checked(np.ones((1, X.shape[1]), X.dtype))
+            light = copy.copy(self)
+            for heavy in ("labels_", "clusterer_", "_tree"):
+                vars(light).pop(heavy, None)
+            dtype = np.float32 if width_of and X.dtype == np.float32 and self._is_float32() else np.float64
+            like = np.empty((0, width_of(self)), dtype) if width_of else np.empty(0, np.intp)
+            return by_chunk(functools.partial(_call_method, light, method.__name__, like), X, like)
+
+        return on_any_array
+
+    return decorate
+
+
+def _call_method(estimator: Any, name: str, like: Array, chunk: Array) -> Array:
+    return np.asarray(getattr(estimator, name)(chunk), like.dtype) if len(chunk) else like
+
+
+def settled(
+    X: Any, Y: Any, names: tuple[str, str], metric: Any, params: dict[str, Any], purpose: Purpose, result: Any = None
+) -> tuple[Any, dict[str, Any]]:
+    """A metric that gives on any chunks what this one gives on the whole tables."""
+    *_, measure = bind((_stand_in(X), _stand_in(Y)), names, metric, params, purpose, result, adapted=False)
+    if not isinstance(measure, Estimated | Whitened):
+        return metric, params
+    tables = [
+        Chunked(each, name) if is_dask(each) else as_numbers(read(each, name), name)
+        for each, name in zip((X, Y), names, strict=True)
+    ]
+    return Settled(measure.settled(*tables)), {}
+
+
+def lazy_cdist(
+    cdist: Callable[..., Array], XA: Any, XB: Any, metric: Any, dtype: np.dtype[Any], params: dict[str, Any]
+) -> Any:
+    import dask.array as da
+
+    A, B = (whole_rows(each, name) if is_dask(each) else each for each, name in ((XA, "XA"), (XB, "XB")))
+    metric, params = settled(A, B, ("XA", "XB"), metric, params, Purpose.MATRIX, dtype)
+    measure = functools.partial(cdist, metric=metric, dtype=dtype, **params)
+    if not is_dask(B):
+        return by_chunk(functools.partial(measure, XB=B), A)
+    return da.blockwise(
+        measure, "ij", whole_rows(A, "XA"), "ik", B, "jk", concatenate=True, meta=np.empty((0, 0), dtype)
+    )
+
+
+def _search_part(
+    chunks: tuple[Array, Any], firsts: tuple[int, int], name: str, metric: Any, params: dict[str, Any], k: int
+) -> Any:
+    with rows_from(**{name: firsts[1], "X": firsts[0]}):
+        records, others, measure = bind(chunks, ("X", name), metric, params, Purpose.RANK)
+        index, distance, flagged = search(records, others, measure, min(k, others.shape[0]))
+        if flagged:
+            require_usable(records, others, measure, name)
+            settle(records, others, measure, index, distance, 0)
+    return index + firsts[1], distance, 0
+
+
+def _finished(found: Any, first_row: int, skips_self: bool, why: Callable[[int], ValueError]) -> tuple[Array, Array]:
+    index, distance = without_self(*found[:2], first_row) if skips_self else found[:2]
+    if np.isnan(distance[-1]).any():
+        raise why(first_row + int(np.isnan(distance[-1]).argmax()))
+    return index.T, distance.T
+
+
+def lazy_search(X: Any, Y: Any, name: str, metric: Any, params: dict[str, Any], k: int) -> tuple[Any, Any]:
+    """The k nearest as two arrays, records x k. Each chunk of records meets each of `Y`, or of `X` if that is None."""
+    import dask
+
+    X, skips_self = whole_rows(X, "X"), Y is None
+    Y = X if skips_self else whole_rows(Y, name) if is_dask(Y) else Y
+    if (count := (Y.shape[0] if is_dask(Y) else count_records(Y)) - skips_self) < k:
+        raise ValueError(f"{k} nearest are asked for, but there are only {count} to choose from in {name}")
+    metric, params = settled(X, Y, ("X", name), metric, params, Purpose.RANK)
+    measure = bind((_stand_in(X), _stand_in(Y)), ("X", name), metric, params, Purpose.RANK)[2]
+    why = functools.partial(undefined, to=f"{k} of {name}", cause=measure.undefined)
+    others = [each[:2] for each in row_chunks(Y) if each[2]] if is_dask(Y) else [(dask.delayed(Y, traverse=False), 0)]
+    how = dask.delayed(
+        functools.partial(_search_part, name=name, metric=metric, params=params, k=k + skips_self), traverse=False
+    )
+    found = []
+    for chunk, first, size in row_chunks(X):
+        parts = [how((chunk, other), (first, other_first)) for other, other_first in others]
+        while len(parts) > 1:
+            parts = [dask.delayed(merge)(*parts[at : at + 8], k=k + skips_self) for at in range(0, len(parts), 8)]
+        found.append((dask.delayed(_finished)(parts[0], first, skips_self, why), size))
+    index, distance = (
+        _joined([(part[at], size) for part, size in found], np.empty((0, k), kind))
+        for at, kind in enumerate((np.intp, measure.dtype))
+    )
+    return index, distance
+
+
+def lazy_ranks(
+    search_chunk: Callable[..., Any], X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int
+) -> tuple[Any, Any]:
+    """The k nearest centres as two arrays, k x records."""
+    if is_precomputed(metric) or centers is None:
+        index, distance = (
+            by_chunk(functools.partial(_rank_ready, search_chunk, centers, metric, params, k, at), X) for at in (0, 1)
+        )
+    else:
+        index, distance = lazy_search(X, centers, "centers", metric, params, k)
+    return index.T, distance.T
+
+
+def _rank_ready(
+    search_chunk: Callable[..., Any], centers: Any, metric: Any, params: dict[str, Any], k: int, part: int, chunk: Array
+) -> Array:
+    return search_chunk(chunk, centers, metric, params, k)[part].T
+
+
+def lazy_membership(membership: Callable[..., Array], X: Any, centers: Any) -> Any:
+    """`membership` lacks only its two tables. Every chunk needs all the centres."""
+    if not is_dask(centers):
+        return by_chunk(functools.partial(membership, centers=centers), X)
+    import dask
+
+    X, centers = whole_rows(X, "X"), whole_rows(centers, "centers").rechunk(-1)
+    like = membership(_stand_in(X), np.ones((1, centers.shape[1]), centers.dtype))
+    bound = dask.delayed(functools.partial)(membership, centers=centers.to_delayed().item())
+    parts = [(dask.delayed(_on_chunk)(bound, chunk, first), size) for chunk, first, size in row_chunks(X)]
+    return _joined(parts, np.empty((0, centers.shape[0]), like.dtype))

@@ -1,0 +1,80 @@
+"""Dask arrays as tables. Dask is imported only once one arrives."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from nearfield._engine.measure import Array
+from nearfield._inputs.numbers import Lazy, real_array
+
+
+def is_dask(given: Any) -> bool:
+    return hasattr(given, "__dask_graph__")
+
+
+def whole_rows(given: Any, name: str) -> Any:
+    """A Dask array in which each chunk has all the columns. Anything in memory becomes one chunk."""
+    import dask.array as da
+
+    if not is_dask(given):
+        return da.from_array(np.asarray(given), chunks=-1, name=False)
+    if not isinstance(given, da.Array):
+        raise TypeError(f"{name} must be a Dask array, not a {type(given).__name__}; use to_dask_array(lengths=True)")
+    if given.ndim != 2:
+        raise ValueError(f"{name} must be 2-dimensional, with a record in each row, but has shape {given.shape}")
+    if np.isnan(given.shape).any():
+        raise ValueError(f"the chunks of {name} have unknown sizes; call {name}.compute_chunk_sizes() first")
+    return given.rechunk({1: -1})
+
+
+def row_chunks(array: Any) -> list[tuple[Any, int, int]]:
+    """Each chunk as a delayed value, with its first row and its number of rows."""
+    sizes = array.chunks[0]
+    return list(zip(array.to_delayed().ravel(), np.cumsum([0, *sizes[:-1]]).tolist(), sizes, strict=True))
+
+
+@contextlib.contextmanager
+def rows_from(**first_rows: int) -> Iterator[None]:
+    """An error that names a row of a chunk comes out naming the row of the whole array."""
+    try:
+        yield
+    except ValueError as error:
+        message = re.sub(
+            r"row (\d+) of (\w+)", lambda row: f"row {int(row[1]) + first_rows.get(row[2], 0)} of {row[2]}", str(error)
+        )
+        raise type(error)(message) from None
+
+
+def _on_blocks(function: Callable[..., Any], size: int, chunk: Array, weights: Array | None) -> list[Any]:
+    starts = range(0, len(chunk), size)
+    return [function(chunk[at : at + size], None if weights is None else weights[at : at + size]) for at in starts]
+
+
+class Chunked(Lazy):
+    """A Dask array, for the statistics that a metric learns. They are taken where the chunks lie."""
+
+    def __init__(self, given: Any, name: str) -> None:
+        self.array = whole_rows(given, name)
+        self.shape, self.dtype = self.array.shape, real_array(np.empty(0, self.array.dtype), name).dtype
+
+    def __getitem__(self, rows: Any) -> Array:
+        return np.asarray(self.array[rows].compute())
+
+    def map_blocks(self, function: Callable[..., Any], size: int, weights: Any) -> list[Any]:
+        import dask
+        import dask.array as da
+
+        array = self.array.rechunk({0: max(max(self.array.chunks[0]) // size, 1) * size})
+        own = (
+            [None] * array.numblocks[0]
+            if weights is None
+            else da.asarray(weights).rechunk(array.chunks[:1]).to_delayed()
+        )
+        tasks = [
+            dask.delayed(_on_blocks)(function, size, *each)
+            for each in zip(array.to_delayed().ravel(), own, strict=True)
+        ]
+        return [result for results in dask.compute(*tasks) for result in results]

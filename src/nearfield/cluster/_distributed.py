@@ -1,0 +1,157 @@
+"""Lloyd's passes over a Dask array. A pass sends out the centres, and brings back each chunk's sums."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.lloyd import InMemory, Outcome
+from nearfield._algorithms.records import Records
+from nearfield._api.learning import read_records
+from nearfield._engine.measure import Array
+from nearfield._inputs.checks import sample_weights
+from nearfield._inputs.chunked import is_dask, row_chunks, rows_from
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import bind
+
+_FAN_IN = 16
+
+
+def _local(metric: Any, chunk: Array, weights: Array | None, clusters: int, checked: bool) -> InMemory:
+    own = np.ones(len(chunk)) if weights is None else weights
+    records = (
+        Records(chunk, bind((chunk,), ("X",), *metric, Purpose.RANK)[2], own)
+        if checked
+        else read_records(chunk, *metric, own)
+    )
+    records.keeps_rows = False  # this task makes one pass
+    return InMemory(Centres(records, weight_unit=1), clusters)
+
+
+def _step(metric: Any, chunk: Array, weights: Array | None, first_row: int, moves: Any, state: Any) -> Any:
+    """The state is the chunk's labels and bounds. It is copied, as Dask may run the task again."""
+    local = _local(metric, chunk, weights, len(moves[0]), True)
+    if state is not None:
+        local.assignment.labels, local.assignment.slack = (None if part is None else part.copy() for part in state)
+    return (local.assignment.labels, local.assignment.slack), local.sums(*moves)
+
+
+def _outcome(metric: Any, chunk: Array, weights: Array | None, first_row: int, centers: Array) -> Outcome:
+    with rows_from(X=first_row):
+        return _local(metric, chunk, weights, len(centers), True).outcome(centers)._replace(labels=None)
+
+
+def _added_steps(*steps: tuple[Array, bool]) -> tuple[Array, bool]:
+    return functools.reduce(operator.add, (step[0] for step in steps)), any(step[1] for step in steps)
+
+
+def _added_outcomes(*outcomes: Outcome) -> Outcome:
+    farthest = max(outcomes, key=lambda outcome: outcome.farthest)
+    return farthest._replace(
+        objective=sum(each.objective for each in outcomes), sizes=np.sum([each.sizes for each in outcomes], axis=0)
+    )
+
+
+def _reduced(add: Callable[..., Any], parts: list[Any]) -> Any:
+    """In a fixed tree, so that the sum does not depend on which worker was first."""
+    import dask
+
+    while len(parts) > 1:
+        parts = [dask.delayed(add)(*parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
+    return parts[0]
+
+
+def chunked_weights(given: Any, X: Any) -> tuple[Any, float]:
+    """The weights over their largest, chunked as `X`, and that largest."""
+    if given is None:
+        return None, 1.0
+    import dask
+    import dask.array as da
+
+    weights = da.asarray(given if is_dask(given) else sample_weights(given, X.shape[0])).astype(np.float64)
+    if weights.shape != X.shape[:1]:
+        raise ValueError(f"sample_weight must have shape {X.shape[:1]}; got {weights.shape}")
+    least, largest = dask.compute(weights.min(), weights.max())
+    if not (least >= 0 and 0 < largest < np.inf):
+        raise ValueError("sample_weight must be finite and not negative, with at least one value above zero")
+    return weights.rechunk(X.chunks[:1]) / largest, float(largest)
+
+
+def _draw(
+    metric: Any, chunk: Array, weights: Array | None, first_row: int, share: float, seed: int
+) -> tuple[Array, Array]:
+    with rows_from(X=first_row):
+        own = _local(metric, chunk, weights, 1, False).records.weights
+    rows = np.flatnonzero(own)
+    rows = np.sort(
+        np.random.default_rng(seed).choice(rows, min(len(rows), math.ceil(share * len(chunk))), replace=False)
+    )
+    return chunk[rows], own[rows]
+
+
+def drawn_sample(X: Any, weights: Any, size: int, metric: Any, random: np.random.RandomState) -> tuple[Array, Array]:
+    """About `size` records that have weight, and their weights. The same pass checks every record."""
+    import dask
+
+    chunks = _chunks_of(X, weights, metric)
+    seeds = random.randint(1 << 31, size=len(chunks)).tolist()
+    parts = dask.compute(
+        *(dask.delayed(_draw)(*chunk, size / X.shape[0], seed) for chunk, seed in zip(chunks, seeds, strict=True))
+    )
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _chunks_of(X: Any, weights: Any, metric: Any) -> list[tuple[Any, ...]]:
+    import dask
+
+    own, metric = (
+        [None] * X.numblocks[0] if weights is None else weights.to_delayed(),
+        dask.delayed(metric, traverse=False),
+    )
+    return [(metric, chunk, each, first) for (chunk, first, size), each in zip(row_chunks(X), own, strict=True) if size]
+
+
+class OnWorkers:
+    """`centres` holds a sample, for what needs no pass. The weights are None, or chunked as `X` and at most 1."""
+
+    def __init__(self, X: Any, weights: Any, metric: Any, centres: Centres) -> None:
+        self._chunks = _chunks_of(X, weights, metric)
+        self._centres, self._states = centres, [None] * len(self._chunks)
+        self.sizes = np.empty(0)
+
+    def step(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
+        import dask
+
+        moves, means = dask.delayed((centers, shifts), traverse=False), self._centres.means
+        states = self._states if shifts is not None else [None] * len(self._chunks)
+        steps = [
+            dask.delayed(_step, nout=2)(*chunk, moves, state) for chunk, state in zip(self._chunks, states, strict=True)
+        ]
+        total, *self._states = dask.persist(
+            _reduced(_added_steps, [step[1] for step in steps]), *(step[0] for step in steps)
+        )
+        sums, changed = total.compute()
+        moved, is_empty = means.centers(sums, None, centers), means.is_empty(sums)
+        if is_empty.any() and (outcome := self.outcome(centers)).farthest:
+            moved[is_empty.argmax()], changed = self._centres.completed(outcome.farthest_record)[0], True
+        return moved, changed
+
+    def outcome(self, centers: Array) -> Outcome:
+        import dask
+
+        shipped = dask.delayed(centers.copy(), traverse=False)
+        outcome = _reduced(
+            _added_outcomes, [dask.delayed(_outcome)(*chunk, shipped) for chunk in self._chunks]
+        ).compute()
+        self.sizes = outcome.sizes
+        return outcome
+
+    def spread(self) -> float:
+        """As `Centres.spread`, over all the records."""
+        overall, _ = self.step(self._centres.overall, None)
+        outcome, squares = self.outcome(overall), self._centres.measure.geometry.squares
+        return float((outcome.objective / outcome.sizes[0] / overall.shape[1]) ** (0.5 if squares else 1))

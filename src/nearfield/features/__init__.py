@@ -1,0 +1,6 @@
+"""Centroid features for prediction, and a fair test of whether they help."""
+
+from nearfield.features._comparison import Comparison, compare_features
+from nearfield.features._transformer import CenterTable, CentroidFeatures
+
+__all__ = ["CenterTable", "CentroidFeatures", "Comparison", "compare_features"]

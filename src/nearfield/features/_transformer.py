@@ -1,0 +1,285 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+import nearfield as nf
+from nearfield._api.centers import zero_rule
+from nearfield._api.lazy import chunkwise
+from nearfield._api.learning import by_position, learn_metric
+from nearfield._api.tabular import Tabular
+from nearfield._engine.measure import Array
+from nearfield._inputs.checks import positive_number, require_finite, sample_weights
+from nearfield._inputs.decoding import count_records, given_rows
+from nearfield._inputs.frames import names_of
+from nearfield._inputs.labels import Mixed, as_mixed
+from nearfield._inputs.tables import as_numbers, dense, is_sparse, match_columns, read
+from nearfield._metrics.base import Named
+from nearfield._metrics.registry import resolve
+from nearfield._metrics.storage import Stored
+from nearfield._reductions.profile import FEATURES
+from nearfield.cluster._base import checked, kind_of
+from nearfield.cluster._scan import default_clusterer
+from nearfield.features._centres import centres_of, fitted, metric_of
+from nearfield.features._profiles import Layout, feature_rows, walls_between
+from nearfield.features._scaling import learn_scaling, scaled
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CenterTable(Tabular):
+    """The centres in the original units. It prints as a table, and `to_frame` converts it."""
+
+    __module__ = "nearfield.features"
+
+    columns: dict[str, Any]
+    """"cluster", "cluster_size" and "cluster_weight", and then each column of the records."""
+
+    def _columns(self) -> dict[str, Any]:
+        return self.columns
+
+
+class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Features that say where a record lies among cluster centres. It owns the scaling, the metric and the centres.
+
+    Parameters
+    ----------
+    n_clusters : int
+        How many centres to find, unless `centers` says.
+    centers : array_like, data frame or clusterer, optional
+        Centres in the units of `X`; or a clusterer, ours or scikit-learn's, that is cloned and fitted to the scaled
+        records, and whose metric the features then use. One with no centres of its own gets the metric's centre of
+        each cluster. By default it is k-means, or k-medoids for a metric that has no centre.
+    metric : "auto", str, metric object or callable
+        "auto" goes by the columns' types alone: Gower if any holds categories or dates, and else Euclidean, with
+        a row that has missing cells measured as by "nan_euclidean".
+    metric_params : dict, optional
+        The metric's parameters.
+    scale : {"auto", "standard", "robust"} or None
+        By mean and standard deviation, or by median and interquartile range. "auto" standardises for Euclidean,
+        Manhattan and the other Minkowski metrics, and else does nothing. Sparse rows are scaled but not shifted.
+    features : sequence of str, or "all"
+        Any of "label" (one-hot), "nearest", "second", "gap", "distances", "membership" and "boundary", in the order
+        wanted. See :doc:`/features`.
+    q, on_zero
+        As in `nearfield.membership`.
+    drop : {None, "first"}
+        "first" leaves out one label and one membership column, as each set sums to 1, like an intercept.
+    random_state : int, RandomState or None
+        For the clustering.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (K, columns)
+        In the units of `X`.
+    cluster_sizes_, cluster_weights_ : ndarray of shape (K,)
+        The number, and the weight, of the training records nearest to each centre.
+    shift_, scale_ : ndarray of shape (columns,), or None
+        A record is scaled as ``(x - shift_) / scale_``.
+    clusterer_ : estimator or None
+        The fitted clusterer, which works in the scaled space.
+    effective_metric_, effective_metric_params_
+        The metric between scaled records, with all that was learned.
+
+    Examples
+    --------
+    >>> from nearfield.features import CentroidFeatures
+    >>> wanted = ["label", "gap", "boundary"]
+    >>> features = CentroidFeatures(centers=[[0], [10]], scale=None, features=wanted, drop="first")
+    >>> features.fit_transform([[1], [8]])
+    array([[0., 8., 4.],
+           [1., 6., 3.]])
+    >>> features.get_feature_names_out().tolist()
+    ['label_1', 'gap', 'boundary']
+    """
+
+    __module__ = "nearfield.features"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        centers: Any = None,
+        metric: Any = "auto",
+        metric_params: Mapping[str, Any] | None = None,
+        scale: str | None = "auto",
+        features: Sequence[str] = ("distances",),
+        q: float = 2.0,
+        on_zero: str = "split",
+        drop: str | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.centers, self.metric, self.metric_params = n_clusters, centers, metric, metric_params
+        self.scale, self.features, self.q, self.on_zero = scale, features, q, on_zero
+        self.drop, self.random_state = drop, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.scale != "robust"
+        tags.input_tags.string = self._kind() in ("labels", "mixed")
+        tags.input_tags.allow_nan = self._kind() in ("incomplete", "mixed")
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _is_auto(self) -> bool:
+        return isinstance(self.metric, str) and self.metric.lower() == "auto"
+
+    def _kind(self) -> str:
+        if hasattr(self.centers, "fit"):
+            return kind_of(getattr(self.centers, "metric", "euclidean"))
+        return "mixed" if self._is_auto() else kind_of(self.metric)
+
+    def _chosen_features(self) -> tuple[str, ...]:
+        chosen = FEATURES if isinstance(self.features, str) and self.features == "all" else self.features
+        chosen = tuple(dict.fromkeys([chosen] if isinstance(chosen, str) else chosen or ()))
+        if not chosen or set(chosen) - set(FEATURES):
+            raise ValueError(f"features must be 'all', or list some of {', '.join(FEATURES)}; got {self.features!r}")
+        return chosen
+
+    def _chosen_metric(self, X: Any) -> tuple[Any, dict[str, Any]]:
+        if hasattr(self.centers, "fit"):
+            metric, params = metric_of(self.centers)
+            if (
+                not (self._is_auto() or resolve(self.metric) is resolve(metric) or self.metric is metric)
+                or self.metric_params
+            ):
+                raise ValueError(
+                    "the features use the metric of the clusterer in centers: set metric and its parameters there"
+                )
+            return metric, params
+        if not self._is_auto():
+            return self.metric, dict(self.metric_params or {})
+        (table,) = as_mixed([read(X, "X")], ["X"])
+        is_mixed = isinstance(table, Mixed) and any(table.categorical + table.times)
+        return "gower" if is_mixed else "euclidean", dict(self.metric_params or {})
+
+    def _chosen_scale(self, metric: Any, params: dict[str, Any]) -> str | None:
+        if self.scale not in ("auto", "standard", "robust", None):
+            raise ValueError(f"scale must be 'auto', 'standard', 'robust' or None; got {self.scale!r}")
+        resolved = resolve(metric, params)
+        if self.scale == "auto" or resolved.name == "gower":  # whose ranges would undo any scaling
+            return "standard" if isinstance(resolved, Named) and resolved.wants_scaling else None
+        is_in_units = isinstance(resolved, nf.Mahalanobis) or any(params.get(name) is not None for name in ("V", "VI"))
+        if self.scale and (is_in_units or getattr(resolved, "data", "real") not in ("real", "incomplete")):
+            raise ValueError(f"metric {metric!r} applies to the columns in their own units; use scale='auto' or None")
+        return self.scale
+
+    def _in_scaled_space(self, X: Any, name: str = "X") -> Any:
+        if self.scale_ is None or self.shift_ is None:
+            return X
+        table = as_numbers(read(X, name), name)
+        if table.shape[1] != len(self.scale_):
+            raise ValueError(f"{name} must have the {len(self.scale_)} columns of X; got {table.shape[1]}")
+        return scaled(table, self.shift_, self.scale_)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the scaling, the metric and the centres, all with `sample_weight`. `y` is never looked at."""
+        if self.drop not in (None, "first"):
+            raise ValueError(f"drop must be 'first' or None; got {self.drop!r}")
+        features, weighing = self._chosen_features(), (positive_number(self.q, "q"), zero_rule(self.on_zero))
+        X = self._checked(X, reset=True)
+        weights, (metric, params) = sample_weights(sample_weight, count_records(X)), self._chosen_metric(X)
+        self._fills_gaps = self._is_auto() and metric == "euclidean" and not (params or hasattr(self.centers, "fit"))
+        self.shift_: Array | None = None
+        self.scale_: Array | None = None
+        records = X
+        if (kind := self._chosen_scale(metric, params)) or self._fills_gaps:
+            table = as_numbers(read(X, "X"), "X")
+            require_finite(table, "X", missing_allowed=True)
+            if kind:
+                self.shift_, self.scale_ = learn_scaling(table, weights, kind)
+            records, params = self._in_scaled_space(table)[:], by_position(params, names_of(X))
+        has_gaps = self._fills_gaps and np.isnan(records.data if is_sparse(records) else records).any()
+        self._find_centers(
+            X, records, "nan_euclidean" if has_gaps else metric, params, weights, sample_weight is not None
+        )
+
+        whole = "nan_euclidean" if self._fills_gaps else self.effective_metric_
+        labels = nf.nearest(records, self._centers, whole, **self.effective_metric_params_).index
+        count = count_records(self._centers)
+        self.cluster_sizes_, self.cluster_weights_ = (np.bincount(labels, each, count) for each in (None, weights))
+        self.effective_metric_ = "euclidean" if self._fills_gaps else self.effective_metric_
+        self._layout = tuple(Layout.of(features, count, self.drop == "first", *weighing))
+        self._walls = (
+            walls_between(self._centers, whole, self.effective_metric_params_) if "boundary" in features else None
+        )
+        return self
+
+    def _find_centers(
+        self, X: Any, records: Any, metric: Any, params: dict[str, Any], weights: Array, is_weighted: bool
+    ) -> None:
+        if self.centers is not None and not hasattr(self.centers, "fit"):
+            (centers,), _, _ = match_columns([read(self.centers, "centers")], names_of(X))
+            self.clusterer_, self.cluster_centers_ = None, given_rows(centers, np.arange(count_records(centers)))
+            self._centers = self._in_scaled_space(self.cluster_centers_, "centers")[:]
+            self.effective_metric_, self.effective_metric_params_ = learn_metric(records, metric, params, weights)
+            return
+        clusterer = self.centers
+        if clusterer is None:
+            clusterer = default_clusterer(records, metric, params, weights, self.random_state).set_params(
+                n_clusters=self.n_clusters
+            )
+        clusterer = self.clusterer_ = fitted(clusterer, records, weights, is_weighted, self.random_state)
+        if hasattr(clusterer, "effective_metric_params_"):
+            metric, params = clusterer.effective_metric_, clusterer.effective_metric_params_
+        self.effective_metric_, self.effective_metric_params_ = learn_metric(records, metric, params, weights)
+        centers = self._centers = centres_of(
+            clusterer, records, self.effective_metric_, self.effective_metric_params_, weights
+        )
+        self.cluster_centers_ = (
+            centers if self.scale_ is None else (dense(centers) * self.scale_ + self.shift_).astype(centers.dtype)
+        )
+
+    def _checked(self, X: Any, reset: bool = False) -> Any:
+        return checked(self, X, reset, self._kind() in ("labels", "mixed"))
+
+    def _is_float32(self) -> bool:
+        return getattr(self._centers, "dtype", None) == np.float32
+
+    @chunkwise(lambda self: Layout(*self._layout).width)
+    def transform(self, X: Any) -> Any:
+        """The features, from one pass over the records. A record gets the same bits alone as in any batch."""
+        records = self._in_scaled_space(self._checked(X))
+        metric = self.effective_metric_, self.effective_metric_params_
+        rows = feature_rows(records, self._centers, *metric, Layout(*self._layout), self._walls, self._fills_gaps)
+        if getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"]) != "pandas":
+            return rows
+        import pandas as pd  # scikit-learn's own wrapping would copy the result
+
+        return pd.DataFrame(rows, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None, copy=False)
+
+    def _by_feature(self, X: Any) -> dict[str, Array]:
+        layout, rows = Layout(*self._layout), self.transform(X)
+        widths = [len(layout.names_of(feature)) for feature in layout.features]
+        return dict(zip(layout.features, np.split(rows, np.cumsum(widths)[:-1], axis=1), strict=True))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The output's column names, such as "label_1", "gap" and "distance_0"."""
+        check_is_fitted(self)
+        if input_features is not None:
+            if hasattr(self, "feature_names_in_") and not np.array_equal(input_features, self.feature_names_in_):
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    f"input_features should have length equal to number of features ({self.n_features_in_})"
+                )
+        return np.array(Layout(*self._layout).names(), object)
+
+    def center_table(self) -> CenterTable:
+        """The centres in the original units, with the number and the weight of the training records nearest each."""
+        check_is_fitted(self)
+        centers, count = dense(self.cluster_centers_), len(self.cluster_sizes_)
+        table: dict[str, Any] = {
+            "cluster": np.arange(count),
+            "cluster_size": self.cluster_sizes_,
+            "cluster_weight": self.cluster_weights_,
+        }
+        if isinstance(centers, list):
+            return CenterTable(table | {"center": np.fromiter(centers, object, count)})
+        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(centers.shape[1])])
+        return CenterTable(
+            table | {f"{name}_" if name in table else name: cells for name, cells in zip(names, centers.T, strict=True)}
+        )

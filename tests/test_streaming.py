@@ -1,0 +1,59 @@
+"""Memory maps pass through a block at a time."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import nearfield as nf
+from nearfield.cluster import KMeans
+from nearfield.features import CentroidFeatures
+
+COUNT, COLUMNS = 100_000, 400
+SMALL = np.random.default_rng(0).integers(99, size=(20, COLUMNS)) + 0.5
+JOBS = {
+    "nearest": lambda X: nf.nearest(X, SMALL, "cosine").index,
+    "kneighbors": lambda X: nf.kneighbors(SMALL, X, k=3).index,
+    "radius": lambda X: nf.radius_neighbors(X, SMALL, radius=700).indices,
+    "membership": lambda X: nf.membership(X, SMALL[:3]),
+    "kmeans": lambda X: KMeans(3, metric="seuclidean", n_init=1, max_iter=2, random_state=0).fit(X).labels_,
+    "transform": CentroidFeatures(centers=SMALL[:3]).fit(SMALL).transform,
+}
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    mapped = np.memmap(tmp_path_factory.mktemp("maps") / "X", ">i2", "w+", shape=(COUNT, COLUMNS), order="F")
+    mapped[:] = np.random.default_rng(1).integers(99, size=mapped.shape, dtype=np.int8)
+    return mapped
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+def test_no_converted_copy(job, stored):
+    with nf.set_options(threads=2):
+        expected = job(np.array(stored, np.float64, order="C"))
+        tracemalloc.start()
+        result = job(stored)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert_array_equal(result, expected)
+    assert peak < COUNT * COLUMNS * 8 / 6
+
+
+def test_membership_into_a_memory_map(tmp_path):
+    out = np.memmap(tmp_path / "out", np.float64, "w+", shape=(20, 3))
+    assert nf.membership(SMALL, SMALL[:3], out=out) is out
+    assert_array_equal(out, nf.membership(SMALL, SMALL[:3]))
+
+
+def test_results_that_cannot_fit_are_refused():
+    many = np.zeros((1_000_000, 1))
+    for call in (
+        lambda: nf.kneighbors(many, k=500_000),
+        lambda: nf.radius_neighbors(many, radius=1),
+        lambda: nf.pdist(many),
+    ):
+        with pytest.raises(nf.TooLargeError, match="GB"):
+            call()
