@@ -40,6 +40,13 @@ def test_breast_cancer_example(tmp_path):
 
 
 @pytest.mark.slow
+def test_doctor_visits_example(tmp_path):
+    example = ROOT / "docs" / "examples" / "doctor_visits.py"
+    assert python(example, tmp_path, MPLBACKEND="agg") == example.with_suffix(".txt").read_text().strip()
+    assert (tmp_path / "doctor_visits.png").is_file()
+
+
+@pytest.mark.slow
 def test_quickstart():
     printed = python("-W", "error", ROOT / "docs" / "examples" / "quickstart.py")
     assert "matches the diagnosis for 530 of 569" in printed

@@ -114,7 +114,7 @@ def _search_part(
 
 
 def _finished(found: Any, first_row: int, skips_self: bool, why: Callable[[int], ValueError]) -> tuple[Array, Array]:
-    index, distance = without_self(*found[:2], first_row) if skips_self else found[:2]
+    index, distance = without_self(found[0], found[1], first_row) if skips_self else found[:2]
     if np.isnan(distance[-1]).any():
         raise why(first_row + int(np.isnan(distance[-1]).argmax()))
     return index.T, distance.T
@@ -143,7 +143,7 @@ def lazy_search(X: Any, Y: Any, name: str, metric: Any, params: dict[str, Any], 
         found.append((dask.delayed(_finished)(parts[0], first, skips_self, why), size))
     index, distance = (
         _joined([(part[at], size) for part, size in found], np.empty((0, k), kind))
-        for at, kind in enumerate((np.intp, measure.dtype))
+        for at, kind in enumerate([np.dtype(np.intp), measure.dtype])
     )
     return index, distance
 

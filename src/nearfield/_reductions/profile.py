@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def _emit(
         )
         return where(least < math.inf, least, 0)
 
-    writers = (
+    writers: tuple[Callable[[Any], Any], ...] = (
         lambda target: per_centre(target, dropped, lambda at, valid: lane_numbers(lanes) == label - at),
         lambda target: target.store(nearest),
         lambda target: target.store(second),

@@ -1,5 +1,6 @@
 """Lloyd's passes over a Dask array. A pass sends out the centres, and brings back each chunk's sums."""
 
+import copy
 import functools
 import math
 import operator
@@ -23,11 +24,11 @@ _FAN_IN = 16
 
 def _local(metric: Any, chunk: Array, weights: Array | None, clusters: int, checked: bool) -> InMemory:
     own = np.ones(len(chunk)) if weights is None else weights
-    records = (
-        Records(chunk, bind((chunk,), ("X",), *metric, Purpose.RANK)[2], own)
-        if checked
-        else read_records(chunk, *metric, own)
-    )
+    name, params = metric
+    if checked:
+        records = Records(chunk, bind((chunk,), ("X",), name, params, Purpose.RANK)[2], own)
+    else:
+        records = read_records(chunk, name, params, own)
     records.keeps_rows = False  # this task makes one pass
     return InMemory(Centres(records, weight_unit=1), clusters)
 
@@ -36,7 +37,7 @@ def _step(metric: Any, chunk: Array, weights: Array | None, first_row: int, move
     """The state is the chunk's labels and bounds. It is copied, as Dask may run the task again."""
     local = _local(metric, chunk, weights, len(moves[0]), True)
     if state is not None:
-        local.assignment.labels, local.assignment.slack = (None if part is None else part.copy() for part in state)
+        local.assignment.labels, local.assignment.slack = map(copy.copy, state)
     return (local.assignment.labels, local.assignment.slack), local.sums(*moves)
 
 

@@ -204,7 +204,8 @@ def compare_features(
         tuple(np.arange(count)[rows] for rows in split)
         for split in _splitter(cv, y, groups, is_classifier(model)).split(X, y, groups)
     ]
-    losses, featurizers, models = np.empty((len(sets), len(splits))), [], []
+    losses, featurizers = np.empty((len(sets), len(splits))), []
+    models: list[dict[str, Any]] = []
 
     with (
         config_context(transform_output="default", enable_metadata_routing=False),
@@ -218,7 +219,7 @@ def compare_features(
             featurizers.append(fitted.fit(tables[0], sample_weight=weights[training] if is_weighted else None))
             parts = [
                 fitted._by_feature(table) | {"raw": raw}
-                for table, raw in zip(tables, _raw_columns(*tables, own), strict=True)
+                for table, raw in zip(tables, _raw_columns(tables[0], tables[1], own), strict=True)
             ]
             models.append({})
             for at, (name, wanted) in enumerate(sets.items()):

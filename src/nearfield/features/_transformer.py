@@ -183,6 +183,8 @@ class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore
         X = self._checked(X, reset=True)
         weights, (metric, params) = sample_weights(sample_weight, count_records(X)), self._chosen_metric(X)
         self._fills_gaps = self._is_auto() and metric == "euclidean" and not (params or hasattr(self.centers, "fit"))
+        self.effective_metric_: Any
+        self.effective_metric_params_: dict[str, Any]
         self.shift_: Array | None = None
         self.scale_: Array | None = None
         records = X
@@ -202,7 +204,7 @@ class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore
         count = count_records(self._centers)
         self.cluster_sizes_, self.cluster_weights_ = (np.bincount(labels, each, count) for each in (None, weights))
         self.effective_metric_ = "euclidean" if self._fills_gaps else self.effective_metric_
-        self._layout = tuple(Layout.of(features, count, self.drop == "first", *weighing))
+        self._layout: tuple[Any, ...] = tuple(Layout.of(features, count, self.drop == "first", *weighing))
         self._walls = (
             walls_between(self._centers, whole, self.effective_metric_params_) if "boundary" in features else None
         )
