@@ -97,5 +97,5 @@ def bench(session):
 @nox.session
 def scoreboard(session):
     """Race each function against its peers, and print the ratios."""
-    install_group(session, "bench", "-e", ".")
+    install_group(session, "peers", "-e", ".")
     session.run("python", "asv_bench/scoreboard.py", *session.posargs)

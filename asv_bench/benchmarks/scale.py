@@ -81,6 +81,7 @@ class OnDask:
         self.call(self.whole[:100_000]), self.call(self.lazy[::100])
 
     def teardown(self, job):
+        self.client.cancel(self.lazy)
         self.client.shutdown()
 
     def track_times_slower(self, job):
