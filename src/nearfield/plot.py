@@ -81,7 +81,7 @@ def silhouette(
         ax.fill_betweenx(top + ranks, widths, step="post", color=colour, linewidth=0)
         middles.append(top + len(rows) / 2)
         top += len(rows) + gap
-    ax.axvline(np.nanmean(scores), color="black", linestyle="--", label=f"mean {np.nanmean(scores):.3f}")
+    ax.axvline(float(np.nanmean(scores)), color="black", linestyle="--", label=f"mean {np.nanmean(scores):.3f}")
     ax.set_yticks(middles, [_plain(label) for label, _ in groups])
     ax.set(xlabel="silhouette", ylabel="cluster", xlim=(min(float(np.nanmin(scores)), 0) - 0.05, 1), ylim=(top, -gap))
     ax.legend(loc="lower right")

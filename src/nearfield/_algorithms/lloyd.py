@@ -82,7 +82,7 @@ class InMemory:
         if distances.max() == np.inf:
             raise records.undefined(int(distances.argmax()))
         counted, sizes = np.where(records.weights > 0, distances, 0), np.bincount(labels, records.weights, len(centers))
-        farthest = self.centres.as_given(counted.argmax(keepdims=True))
+        farthest = self.centres.as_given(np.array([counted.argmax()]))
         return Outcome(labels, self.centres.objective(distances), sizes, float(counted.max()), farthest)
 
 

@@ -171,7 +171,7 @@ class Means:
         return (moved + offsets).astype(old.dtype)
 
     def is_empty(self, sums: Array) -> Array:
-        return ~sums[:, self._padded :].any(axis=1)
+        return np.asarray(~sums[:, self._padded :].any(axis=1))
 
     def from_directions(self, means: Array, old: Array) -> Array:
         """Where unit rows cancel, any direction is as good as another, so the old one stays."""
