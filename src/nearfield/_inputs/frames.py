@@ -85,7 +85,8 @@ class Frame:
         return self.view() is not None or all(map(holds_numbers, self.series()))
 
     def objects(self, rows: Array | slice = slice(None)) -> Array:
-        columns = (series[rows].to_list() for series in self.series())
+        bounded = slice(*rows.indices(self.shape[0]))  # narwhals 2.0 refuses an open slice of a series
+        columns = (series[bounded].to_list() for series in self.series())
         return np.stack([np.fromiter(cells, object, len(cells)) for cells in columns], axis=1)
 
     def numbers(self) -> Table:
