@@ -84,9 +84,8 @@ class Frame:
     def holds_numbers(self) -> bool:
         return self.view() is not None or all(map(holds_numbers, self.series()))
 
-    def objects(self, rows: Array | slice = slice(None)) -> Array:
-        bounded = slice(*rows.indices(self.shape[0]))  # narwhals 2.0 refuses an open slice of a series
-        columns = (series[bounded].to_list() for series in self.series())
+    def objects(self, rows: Array | None = None) -> Array:
+        columns = ((series if rows is None else series[rows]).to_list() for series in self.series())
         return np.stack([np.fromiter(cells, object, len(cells)) for cells in columns], axis=1)
 
     def numbers(self) -> Table:
