@@ -166,3 +166,10 @@ def test_dates_are_equal_in_any_unit():
     for other in (days.astype("M8[s]"), as_polars, days):
         for metric in ("hamming", "gower"):
             assert nf.cdist(days.astype("M8[ns]"), other, metric).tolist() == [[0, 1], [1, 0]]
+
+
+def test_repeated_column_names_count_by_position_unless_the_orders_differ():
+    frame = pd.DataFrame([[0, 0.5, True], [3, 4.5, True]], columns=["a", "a", "b"])
+    assert_array_equal(nf.cdist(frame, frame), [[0, 5], [5, 0]])
+    with pytest.raises(ValueError, match=r"XA repeats the column names \['a'\]"):
+        nf.cdist(frame, frame.iloc[:, ::-1])

@@ -42,6 +42,26 @@ def test_no_converted_copy(job, stored):
     assert peak < COUNT * COLUMNS * 8 / 6
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("metric", "init"), [("euclidean", "k-means++"), ("cosine", "random"), ("mahalanobis", "k-means++")]
+)
+def test_kmeans_needs_no_memory_for_each_record_but_its_label(metric, init, weighted, tmp_path):
+    count, random = 3_000_000, np.random.default_rng(2)
+    mapped = np.memmap(tmp_path / "X", np.int8, "w+", shape=(count, 4))
+    mapped[:] = random.integers(1, 99, size=mapped.shape, dtype=np.int8)
+    weights = random.uniform(size=count) if weighted else None
+    model = KMeans(40, metric=metric, init=init, n_init=1, max_iter=3, random_state=0).fit(mapped[:20_000])
+    with nf.set_options(threads=1):
+        tracemalloc.start()
+        model.fit(mapped, sample_weight=weights)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert_array_equal(model.labels_, model.predict(mapped))
+    assert peak - model.labels_.nbytes < 4 * count
+
+
 def test_membership_into_a_memory_map(tmp_path):
     out = np.memmap(tmp_path / "out", np.float64, "w+", shape=(20, 3))
     assert nf.membership(SMALL, SMALL[:3], out=out) is out

@@ -1,6 +1,10 @@
-"""Each record's nearest centre, with Hamerly's (2010) bounds to skip the records that cannot change cluster."""
+"""Each record's nearest centre, with Hamerly's (2010) bounds to skip the records that cannot change cluster.
+
+A record's state is its label, and its slack: at least how much farther any other centre is than its own.
+"""
 
 import functools
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -12,65 +16,80 @@ from nearfield._reductions.search import search_rows
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
 _MARGIN = 1e-4  # beyond any rounding error, so that the bounds never change a label
+_SLACK_RANGE = 1e-30, 1e38  # within which a float32 has all its digits
+_ROUNDED_DOWN = 1 - 2.0**-22
 
 
-def _in_doubt(labels: Native, slack: Native, shifts: Native, largest: float, rows: Native) -> int:
-    """`slack` is at most how much farther any other centre is than a record's own. List where it runs out."""
+def _in_doubt(labels: Native, slack: Native, shifts: Native, rows: Native) -> int:
+    """Take the centres' shifts from the slack, and list the rows where it runs out."""
     count = 0
     for row in range(len(labels)):
-        slack[row] -= shifts[np.uintp(labels[row])] + largest
-        rows[np.uintp(count)] = row
-        count += not slack[row] > 0
+        left = (slack[row] - shifts[np.uintp(labels[row])]) * _ROUNDED_DOWN
+        slack[row], rows[np.uintp(count)] = left, row
+        count += not left > _SLACK_RANGE[0]
     return count
 
 
+def _store(index: Native, distance: Native, is_squared: bool, rows: Native, labels: Native, slack: Native) -> int:
+    """Put what a search found into the listed rows, or into all if none are. Returns how many labels changed."""
+    changes = 0
+    for at in range(index.shape[1]):
+        row, room = np.uintp(rows[at] if len(rows) else at), 0.0
+        changes += labels[row] != index[0, at]
+        labels[row] = index[0, at]
+        if len(distance) > 1 and distance[1, at] < np.inf:
+            nearest, second = distance[0, at], distance[1, at]
+            if is_squared:
+                nearest, second = np.sqrt(nearest), np.sqrt(second)
+            room = min(second * (1 - _MARGIN) - nearest * (1 + _MARGIN), _SLACK_RANGE[1])
+        slack[row] = room
+    return changes
+
+
 @functools.cache
-def _doubt_kernel() -> Kernel:
-    numbers, reals = (array_type(np.dtype(kind), 1, writable=True) for kind in (np.intp, np.float64))
-    return kernel(_in_doubt, (numbers, reals, reals, types.float64, numbers))
+def _kernels(dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
+    labels, slack, rows = (array_type(np.dtype(kind), 1, writable=True) for kind in (np.int32, np.float32, np.intp))
+    found = array_type(np.dtype(np.intp)), array_type(dtype)
+    return (
+        kernel(_in_doubt, (labels, slack, array_type(np.dtype(np.float64), 1), rows)),
+        kernel(_store, (*found, types.boolean, rows, labels, slack)),
+    )
 
 
 class Assignment:
-    """The labels, kept up to date as the centres move."""
+    """The labels, kept up to date as the centres move.
 
-    def __init__(self, records: Records, clusters: int) -> None:
+    Labels and slack are the halves of `state`, which the final labels then overwrite. So a fit needs no memory for
+    each record beyond its result.
+    """
+
+    def __init__(self, records: Records, clusters: int, state: Array | None = None) -> None:
         self.records, self.measure = records, records.measure
-        self.labels = np.full(self.records.count, -1)
+        self.state = np.empty(records.count, np.int64) if state is None else state
+        self.labels, self.slack = self.state.view(np.int32)[::2], self.state.view(np.float32)[1::2]
         is_metric = not self.measure.skips_missing and self.measure is self.measure.for_dense
-        self.slack = (
-            np.zeros(self.records.count)
-            if is_metric and clusters > 1 and clusters * self.measure.pair_ns > BOUNDS_NS
-            else None
-        )
-        self.shifts: Array | None = None
-
-    def _lengths(self, distances: Array) -> Array:
-        """Distances that obey the triangle inequality."""
-        is_squared = self.measure.geometry.centre in ("mean", "direction") and not self.measure.geometry.squares
-        return np.sqrt(distances, dtype=np.float64) if is_squared else distances.astype(np.float64)
+        self._keeps_bounds = is_metric and clusters > 1 and clusters * self.measure.pair_ns > BOUNDS_NS
+        self._is_squared = self.measure.geometry.centre in ("mean", "direction") and not self.measure.geometry.squares
+        self._is_first, self._shifts = True, np.empty(0)
 
     def moved(self, shifts: Array | None) -> None:
-        self.shifts = None if shifts is None or self.slack is None else self._lengths(shifts) * (1 + _MARGIN)
+        """Say how far each centre has moved since the last pass, or None before the first."""
+        self._is_first = shifts is None
+        if shifts is not None and self._keeps_bounds:
+            lengths = np.sqrt(shifts, dtype=np.float64) if self._is_squared else shifts.astype(np.float64)
+            self._shifts = (lengths + lengths.max()) * (1 + _MARGIN)
 
     def forget(self) -> None:
-        if self.slack is not None:
-            self.slack[:] = 0
+        self.slack[:] = 0
 
-    def update(self, block: slice, centers: Rows) -> bool:
-        """Whether any label in the block changed."""
-        labels, rows, chosen = self.labels[block], self.records.rows(block), slice(None)
-        if self.shifts is not None and self.slack is not None:
-            listed = np.empty(len(labels), np.intp)
-            count = _doubt_kernel()(labels, self.slack[block], self.shifts, float(self.shifts.max()), listed)
+    def update(self, block: slice, rows: Rows, centers: Rows) -> bool:
+        """Whether any label changed in the block, whose records are `rows`."""
+        (in_doubt, store), listed = _kernels(self.measure.dtype), np.empty(0, np.intp)
+        labels, slack = self.labels[block], self.slack[block]
+        if self._keeps_bounds and not self._is_first:
+            doubted = np.empty(len(labels), np.intp)
+            count = in_doubt(labels, slack, self._shifts, doubted)
             if count < 0.9 * len(labels):
-                chosen, rows = listed[:count], rows.take(listed[:count], axis=0)  # type: ignore[assignment]
-        index, distance, _ = search_rows(rows, centers, self.measure, 1 if self.slack is None else 2)
-        if self.slack is not None:
-            nearest, second = self._lengths(distance)
-            with np.errstate(invalid="ignore"):
-                self.slack[block][chosen] = np.where(
-                    second < np.inf, second * (1 - _MARGIN) - nearest * (1 + _MARGIN), 0
-                )
-        changed = not np.array_equal(labels[chosen], index[0])
-        labels[chosen] = index[0]
-        return changed
+                listed, rows = doubted[:count], rows.take(doubted[:count], axis=0)
+        index, distance, _ = search_rows(rows, centers, self.measure, 1 + self._keeps_bounds)
+        return bool(store(index, distance, self._is_squared, listed, labels, slack)) or self._is_first

@@ -5,6 +5,7 @@ import numpy as np
 from nearfield._algorithms.means import Means, SparseMeans
 from nearfield._algorithms.medians import Medians
 from nearfield._algorithms.records import Records
+from nearfield._algorithms.rules import Rule
 from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.numbers import FLOAT64
@@ -16,8 +17,8 @@ from nearfield._runtime import threads
 from nearfield._runtime.once import cached_property
 
 
-def record_costs(table: Table, measure: Measure, distances: Array) -> Array:
-    """Each record's part in the objective, from its distance to its centre.
+def record_costs(table: Table, measure: Measure, distances: Array, first: int = 0) -> Array:
+    """The part in the objective of each record from the `first` on, from its distance to its centre.
 
     A metric that skips missing cells scales the rest up to all columns. The objective undoes that: it sums over
     the cells present, which is what their plain mean, median or mode minimises.
@@ -26,19 +27,20 @@ def record_costs(table: Table, measure: Measure, distances: Array) -> Array:
         costs = distances.astype(np.float64) ** (2 if measure.geometry.squares else 1)
     if measure.skips_missing and not is_sparse(table):
         for block in row_blocks(len(costs), 0, 8 * table.shape[1]):
-            costs[block] *= np.average(~np.isnan(table[block]), axis=1, weights=measure.geometry.column_weights)
+            cells = table[first + block.start : first + block.stop]
+            costs[block] *= np.average(~np.isnan(cells), axis=1, weights=measure.geometry.column_weights)
     return costs
 
 
 class Centres:
     """Finds and moves centres for records whose measure has a `centre` rule."""
 
-    def __init__(self, records: Records, weight_unit: float | None = None) -> None:
+    def __init__(self, records: Records) -> None:
         self.records, self.measure, table = records, records.measure, records.table
         self.dtype = table.dtype if self.measure.geometry.centre == "mode" else self.measure.dtype
         if self.measure.geometry.centre in ("mean", "direction"):
-            self.means = Means(records, weight_unit)
-            self.rule: Means | Medians = self._sparse_means() or self.means
+            self.means = Means(records)
+            self.rule: Rule = self._sparse_means() or self.means
         elif is_sparse(table):
             raise TypeError("sparse X needs a metric whose centre is a mean; use KMedoids, or X.toarray()")
         else:
@@ -47,7 +49,7 @@ class Centres:
             )
             self.rule = Medians(records, np.broadcast_to(is_mode, table.shape[1]))
 
-    def _sparse_means(self) -> Means | None:
+    def _sparse_means(self) -> Rule | None:
         table, measure = self.records.table, self.measure
         if not is_sparse(table) or measure.skips_missing:
             return None
@@ -57,7 +59,7 @@ class Centres:
                 return None
             origin = np.zeros((1, table.shape[1]))
             fill_matrix(*bind((table, origin), ("X", ""), "euclidean", {}, Purpose.MATRIX, FLOAT64), lengths)
-        return SparseMeans(self.records, lengths[:, 0])
+        return SparseMeans(self.means, lengths[:, 0])
 
     def of_labels(self, labels: Array, old: Array) -> Array:
         origins, rule = self.rule.origins(old), self.rule
@@ -67,9 +69,13 @@ class Centres:
     @cached_property
     def overall(self) -> Array:
         """The centre of all the records, as one row."""
-        first = int(self.records.weights.argmax())
+        first = next(
+            at.start + int(weights.argmax())
+            for at in self.records.blocks(1)
+            if (weights := self.records.weights[at]).any()
+        )
         start = dense(self.records.table[first : first + 1]).astype(self.dtype)
-        return self.of_labels(np.zeros(self.records.count, np.intp), start)
+        return self.of_labels(np.broadcast_to(np.int32(0), self.records.count), start)
 
     def at(self, rows: Array) -> Array:
         return self.completed(self.as_given(rows))
@@ -81,16 +87,22 @@ class Centres:
         """A centre has every cell, so gaps take the overall centre's."""
         return np.where(np.isnan(centers), self.overall, centers) if self.measure.skips_missing else centers
 
-    def objective(self, distances: Array) -> float:
-        costs, weights = record_costs(self.records.table, self.measure, distances), self.records.weights
+    def objective(self, block: slice, distances: Array) -> float:
+        costs = record_costs(self.records.table, self.measure, distances, block.start)
+        weights = self.records.weights[block]
         with np.errstate(over="ignore"):
             return float(np.multiply(costs, weights, out=np.zeros_like(costs), where=weights > 0).sum())
 
     @cached_property
     def spread(self) -> float:
         """The typical distance to the overall centre, per column: for Euclidean, the root of the mean variance."""
-        distances = self.records.nearest(self.overall)[1][0]
-        return self.norm(distances, self.rule.weights / self.rule.weights.sum() / self.overall.shape[1])
+
+        def of_block(block: slice, labels: Array, distances: Array) -> tuple[float, float]:
+            weights = self.records.relative_weights(block)
+            return self.norm(distances, weights / self.records.count), float(weights.sum())
+
+        norms, weights = np.transpose(self.records.over_nearest(self.overall, of_block))
+        return self.norm(norms, self.records.count / weights.sum() / self.overall.shape[1])
 
     def norm(self, distances: Array, weights: Array | float = 1) -> float:
         """The weighted sum, or for a metric that squares, the root of the sum of squares."""

@@ -26,7 +26,12 @@ class Outcome(NamedTuple):
     sizes: Array
     """The weight in each cluster."""
     farthest: float
-    farthest_record: Array
+    farthest_record: Any
+
+
+def added_outcomes(*parts: Outcome) -> Outcome:
+    farthest, sizes = max(parts, key=lambda part: part.farthest), np.sum([part.sizes for part in parts], axis=0)
+    return farthest._replace(objective=sum(part.objective for part in parts), sizes=sizes)
 
 
 class Passes(Protocol):
@@ -37,19 +42,20 @@ class Passes(Protocol):
 
 
 class InMemory:
-    def __init__(self, centres: Centres, clusters: int) -> None:
+    def __init__(self, centres: Centres, clusters: int, state: Array | None = None) -> None:
         self.centres, self.records, self.clusters = centres, centres.records, clusters
-        self.assignment, self.blocks = Assignment(centres.records, clusters), centres.records.blocks(clusters)
+        self.assignment, self.blocks = Assignment(centres.records, clusters, state), centres.records.blocks(clusters)
 
     def sums(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
         """Assign each block and add it to its clusters while it is in cache."""
         assignment, rule, changes = self.assignment, self.centres.rule, []
-        rows, origins = self.centres.measure.rows(centers), rule.origins(centers)
+        others, origins = self.centres.measure.rows(centers), rule.origins(centers)
         assignment.moved(shifts)
 
         def assign_and_sum(block: slice) -> Array:
-            changes.append(assignment.update(block, rows))
-            return rule.partial(block, assignment.labels, origins)
+            rows = self.records.rows(block)
+            changes.append(assignment.update(block, rows, others))
+            return rule.partial(block, assignment.labels, origins, rows)
 
         return threads.total(assign_and_sum, self.blocks), any(changes)
 
@@ -57,7 +63,7 @@ class InMemory:
         (sums, changed), labels = self.sums(centers, shifts), self.assignment.labels
         # The first few records nearly always show that no cluster is empty.
         for rows in (slice(64 * self.clusters), slice(None)):
-            empty = np.flatnonzero(np.bincount(labels[rows], self.records.weights[rows], self.clusters) == 0)
+            empty = np.flatnonzero(self.records.cluster_weights(labels[rows], self.clusters) == 0)
             if not empty.size:
                 break
         if empty.size and (refilled := self._refilled(centers, labels, empty)) is not None:
@@ -67,23 +73,43 @@ class InMemory:
 
     def _refilled(self, centers: Array, labels: Array, empty: Array) -> Array | None:
         """Give each empty cluster the record farthest from its centre, unless that would empty another."""
-        weights, centers, waiting = self.records.weights, centers.copy(), empty.tolist()
-        distances = np.where(weights > 0, self.records.nearest(centers)[1][0], 0)
-        sizes = np.bincount(labels[weights > 0], minlength=len(centers))
-        for row in np.argsort(-distances, kind="stable")[: len(centers) + len(empty)].tolist():
-            if waiting and distances[row] > 0 and sizes[labels[row]] > 1:
+        weights, centers, waiting, most = (
+            self.records.weights,
+            centers.copy(),
+            empty.tolist(),
+            len(centers) + len(empty),
+        )
+        sizes = self.records.weighted(weights > 0).cluster_weights(labels, len(centers))
+
+        def farthest_in(block: slice, own: Array, distances: Array) -> tuple[Array, Array]:
+            distances = np.where(weights[block] > 0, distances, 0)
+            far = np.flatnonzero(distances >= np.sort(distances)[-most:][0])
+            far = far[np.argsort(-distances[far], kind="stable")[:most]]
+            return far + block.start, distances[far]
+
+        rows, distances = map(np.concatenate, zip(*self.records.over_nearest(centers, farthest_in), strict=True))
+        for row in rows[np.argsort(-distances, kind="stable")[: min(most, np.count_nonzero(distances))]].tolist():
+            if waiting and sizes[labels[row]] > 1:
                 sizes[labels[row]] -= 1
                 labels[row] = waiting.pop(0)
                 centers[labels[row]] = self.centres.at(np.array([row]))[0]
         return centers if len(waiting) < len(empty) else None
 
     def outcome(self, centers: Array) -> Outcome:
-        records, ((labels,), (distances,)) = self.records, self.records.nearest(centers)
-        if distances.max() == np.inf:
-            raise records.undefined(int(distances.argmax()))
-        counted, sizes = np.where(records.weights > 0, distances, 0), np.bincount(labels, records.weights, len(centers))
-        farthest = self.centres.as_given(np.array([counted.argmax()]))
-        return Outcome(labels, self.centres.objective(distances), sizes, float(counted.max()), farthest)
+        """It ends the steps: the labels take the place of their state."""
+        records, labels = self.records, self.assignment.state
+
+        def of_block(block: slice, own: Array, distances: Array) -> Outcome:
+            labels[block], weights = own, records.weights[block]
+            counted = np.where((weights > 0) | (distances == np.inf), distances, 0)
+            sizes, row = np.bincount(own, weights, len(centers)), int(counted.argmax())
+            objective = self.centres.objective(block, distances)
+            return Outcome(labels, objective, sizes, float(counted[row]), block.start + row)
+
+        outcome = added_outcomes(*records.over_nearest(centers, of_block))
+        if outcome.farthest == np.inf:
+            raise records.undefined(outcome.farthest_record)
+        return outcome._replace(farthest_record=self.centres.as_given(np.array([outcome.farthest_record])))
 
 
 def lloyd(

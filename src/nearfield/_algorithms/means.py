@@ -8,9 +8,10 @@ import numpy as np
 from numba import types
 
 from nearfield._algorithms.records import Records
+from nearfield._algorithms.rules import Rule
 from nearfield._engine.elementary import positive_power
 from nearfield._engine.lanes import advance, data, staged, step
-from nearfield._engine.measure import Array
+from nearfield._engine.measure import Array, Rows
 from nearfield._engine.packing import as_rows
 from nearfield._engine.scratch import aligned_zeros
 from nearfield._engine.staging import Cell, Pointer, along_row, loop, when
@@ -60,7 +61,7 @@ def _add_rows(
 
 
 @functools.cache
-def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
+def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any]) -> Kernel:
     @staged
     def add_row(row: Pointer, width: Value, weight: Value, origins: Any, sums: Any, cluster: Value) -> None:
         (row + PREFETCH_BYTES // row.itemsize).prefetch()
@@ -69,9 +70,16 @@ def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
     def add_to_own(rows: Native, weights: Native, labels: Native, origins: Native, sums: Native) -> None:
         from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
         for i in range(len(rows)):
-            add_row(advance(data(rows), i * step(rows)), rows.shape[1], weights[i], from_origins, to_sums, labels[i])
+            add_row(
+                advance(data(rows), i * step(rows)),
+                rows.shape[1],
+                weights[i],
+                from_origins,
+                to_sums,
+                np.intp(labels[i]),
+            )
 
-    arguments = array_type(dtype), _REALS, _LABELS, array_type(_REAL), array_type(_REAL)
+    arguments = array_type(dtype), _REALS, array_type(label, 1), array_type(_REAL), array_type(_REAL)
     return kernel(add_to_own, arguments, skips_missing)
 
 
@@ -125,20 +133,17 @@ def _sparse_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
     return kernel(_add_stored, (*stored, _REALS, _LABELS, array_type(_REAL, 1, writable=True)))
 
 
-class Means:
-    """The mean rule. `partial` sums one block, on any thread, and `centers` finishes the sum of those."""
-
-    def __init__(self, records: Records, weight_unit: float | None = None) -> None:
+class Means(Rule):
+    def __init__(self, records: Records) -> None:
         self.records, self.measure, self.columns = records, records.measure, int(records.table.shape[1])
-        self.weights = records.weights / (weight_unit or records.weights.max())
         self._padded = -(-self.columns // _LANES) * _LANES
         self.by_direction = self.measure.geometry.centre == "direction"
         self._in_rows = self.by_direction or (self.measure.is_plain and not is_sparse(records.table))
 
-    def averaged(self, block: slice) -> Array:
+    def averaged(self, block: slice, rows: Rows | None = None) -> Array:
         """The rows whose mean is the centre: as given, or the unit rows."""
         if self._in_rows and not is_sparse(self.records.table):
-            return self.records.rows(block)
+            return self.records.rows(block) if rows is None else rows
         given = dense(self.records.table[block])
         return self.measure.for_dense.rows(given) if self.by_direction else as_rows(given, self.measure.dtype)
 
@@ -151,15 +156,15 @@ class Means:
     def _sums(self, origins: Array) -> Array:
         return aligned_zeros(len(origins), self._padded + (self._padded if self.measure.skips_missing else _LANES))
 
-    def partial(self, block: slice, labels: Array, origins: Array) -> Array:
-        sums, add = self._sums(origins), _hard_kernel(self.measure.skips_missing, self.measure.dtype)
-        add(self.averaged(block), self.weights[block], labels[block], origins, sums)
+    def partial(self, block: slice, labels: Array, origins: Array, rows: Rows | None = None) -> Array:
+        sums, add = self._sums(origins), _hard_kernel(self.measure.skips_missing, self.measure.dtype, labels.dtype)
+        add(self.averaged(block, rows), self.records.relative_weights(block), labels[block], origins, sums)
         return sums
 
     def soft_partial(self, block: slice, shares: Array, m: float, origins: Array) -> Array:
         """Each record counts for every cluster by its share to the power m. `shares` is overwritten."""
         sums, add = self._sums(origins), _soft_kernel(self.measure.skips_missing, self.measure.dtype)
-        add(self.averaged(block), self.weights[block], shares, m, origins, sums)
+        add(self.averaged(block), np.ascontiguousarray(self.records.relative_weights(block)), shares, m, origins, sums)
         return sums
 
     def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:
@@ -180,22 +185,16 @@ class Means:
         )
 
 
-class SparseMeans(Means):
+class SparseMeans(Rule):
     """Sums of the stored cells alone, in one pass of their own."""
 
-    def __init__(self, records: Records, lengths: Array) -> None:
-        super().__init__(records)
+    def __init__(self, means: Means, lengths: Array) -> None:
+        self._means, records = means, means.records
+        self.records, self.weights = records, records.relative_weights()
         self._factors, self._bounds = self.weights / lengths, records.table.indptr.astype(np.intp)
-        self._cells = np.asarray(records.table.data, self.measure.dtype)
+        self._cells = np.asarray(records.table.data, records.measure.dtype)
 
-    def origins(self, centers: Array) -> Array:
-        return centers
-
-    def partial(self, block: slice, labels: Array, origins: Array) -> Array:
-        return np.zeros(0)
-
-    def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:
-        assert labels is not None
+    def centers(self, sums: Array, labels: Array, old: Array) -> Array:
         table, totals, means = self.records.table, np.bincount(labels, self.weights, len(old)), np.zeros(old.shape)
         shares = self._factors / np.where(totals > 0, totals, 1)[labels]
         add = _sparse_kernel(self._cells.dtype, table.indices.dtype)
@@ -203,7 +202,7 @@ class SparseMeans(Means):
         members = np.split(labels.argsort(kind="stable"), np.bincount(labels, minlength=len(old)).cumsum()[:-1])
         arrays = self._cells, table.indices, self._bounds, shares
         threads.run(lambda at: add(*arrays, members[at], means[at]), range(len(old)), len(self._cells) > 100_000)
-        if self.by_direction:
-            return self.from_directions(means, old)
+        if self._means.by_direction:
+            return self._means.from_directions(means, old)
         means[totals == 0] = old[totals == 0]
         return means.astype(old.dtype, copy=False)

@@ -1,10 +1,12 @@
 """Weighted medians and modes of clusters. Each column is sorted once; a pass in that order then serves all clusters."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from nearfield._algorithms.records import Records
+from nearfield._algorithms.rules import Rule
 from nearfield._engine.measure import Array
 from nearfield._inputs.tables import dense
 from nearfield._runtime import threads
@@ -40,16 +42,16 @@ def _mode_rows(order: Native, is_new: Native, labels: Native, weights: Native, t
 
 
 @functools.cache
-def _kernel(is_mode: bool) -> Kernel:
+def _kernel(is_mode: bool, label: np.dtype[Any]) -> Kernel:
     index, real = np.dtype(np.intp), np.dtype(np.float64)
-    inputs = [array_type(np.dtype(kind), 1) for kind in (np.uint32, bool, np.uintp, real)]
+    inputs = [array_type(np.dtype(kind), 1) for kind in (np.uint32, bool, f"u{label.itemsize}", real)]
     return kernel(
         _mode_rows if is_mode else _median_rows,
         (*inputs, array_type(real, writable=True), array_type(index, writable=True)),
     )
 
 
-class Medians:
+class Medians(Rule):
     """The rule that takes the median of each column, or the mode where `is_mode`. Missing cells are skipped."""
 
     def __init__(self, records: Records, is_mode: Array) -> None:
@@ -63,19 +65,12 @@ class Medians:
         order = cells.argsort()[: np.count_nonzero(cells == cells)]
         return order.astype(np.uint32), np.append(True, cells[order[1:]] != cells[order[:-1]])
 
-    def origins(self, centers: Array) -> Array:
-        return centers
-
-    def partial(self, block: slice, labels: Array, origins: Array) -> Array:
-        return np.zeros(0)
-
-    def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:
-        assert labels is not None
+    def centers(self, sums: Array, labels: Array, old: Array) -> Array:
         centers = old.copy()
 
         def update(column: int) -> None:
             rows = np.full((2, len(old)), -1)
-            find = _kernel(bool(self._is_mode[column]))
+            find = _kernel(bool(self._is_mode[column]), labels.dtype)
             find(*self._sorted[column], labels, self.weights, np.zeros((3, len(old))), rows)
             low, high = self._cells[rows[:, rows[0] >= 0], column].astype(old.dtype)
             centers[rows[0] >= 0, column] = low if self._is_mode[column] else low / 2 + high / 2

@@ -1,7 +1,8 @@
 """The records of a fit, with their measure and weights."""
 
 import copy
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,12 +10,15 @@ from nearfield._engine.blocks import row_blocks
 from nearfield._engine.lookup import Lookup, row_numbers
 from nearfield._engine.measure import Array, Measure, Rows, Table
 from nearfield._engine.tuning import KEPT_BYTES
-from nearfield._inputs.tables import dense, take_rows
-from nearfield._reductions.matrix import fill_condensed, fill_matrix, fill_paired, resident
-from nearfield._reductions.search import search
+from nearfield._inputs.tables import dense, is_mapped, take_rows
+from nearfield._reductions.matrix import fill_condensed, fill_matrix, resident
+from nearfield._reductions.search import search, search_rows
 from nearfield._runtime import threads
 from nearfield._runtime.memory import allocate
 from nearfield._runtime.once import cached_property, imported
+
+_Result = TypeVar("_Result")
+_FOUND_BYTES = 32  # a record's nearest centres, and what is worked out from them
 
 
 class Records:
@@ -29,7 +33,21 @@ class Records:
 
     @cached_property
     def keeps_rows(self) -> bool:
-        return self.count * self.measure.temporary_bytes(self.table) <= KEPT_BYTES
+        most = 0 if is_mapped(self.table) else KEPT_BYTES
+        return self.count * self.measure.temporary_bytes(self.table) <= most
+
+    @cached_property
+    def heaviest(self) -> float:
+        return float(self.weights.max() if self.weights.strides[0] else self.weights[0])
+
+    def relative_weights(self, block: slice = slice(None)) -> Array:
+        """At most 1, so that their sums stay in range."""
+        return self.weights[block] if self.heaviest == 1 else self.weights[block] / self.heaviest
+
+    def cluster_weights(self, labels: Array, clusters: int) -> Array:
+        """The weight in each cluster, among the first records: as many as there are labels."""
+        blocks = row_blocks(len(labels), 2, _FOUND_BYTES, threads=4)
+        return threads.total(lambda block: np.bincount(labels[block], self.weights[block], clusters), blocks)
 
     def rows(self, block: slice) -> Rows:
         """Converted once if that is small, and else afresh on each pass."""
@@ -41,13 +59,13 @@ class Records:
     def weighted(self, weights: Array) -> "Records":
         """The same records, and their converted rows, with other weights."""
         same = copy.copy(self)
-        same.weights = weights
+        same.weights, same.heaviest = weights, float(weights.max())
         return same
 
     def subset(self, rows: Array) -> "Records":
         return Records(self.take(rows), self.measure, self.weights[rows])
 
-    def blocks(self, other_count: int, result_bytes: int = 0) -> list[slice]:
+    def blocks(self, other_count: int, result_bytes: int = _FOUND_BYTES) -> list[slice]:
         """Blocks that do not depend on the thread count, so that sums over them do not either."""
         measure = self.measure
         row_bytes = result_bytes if self.keeps_rows else result_bytes + measure.temporary_bytes(self.table)
@@ -65,14 +83,28 @@ class Records:
         index, distance, _ = search(self.table, others, self.measure, k)
         return index, distance
 
+    def over_nearest(self, centers: Table, use: Callable[[slice, Array, Array], _Result]) -> list[_Result]:
+        """`use(block, nearest centres, distances to them)` for each block, so that no array is as long as the table."""
+        others = self.measure.rows(centers[:])
+
+        def find(block: slice) -> _Result:
+            (index,), (distance,), _ = search_rows(self.rows(block), others, self.measure, 1)
+            return use(block, index, distance)
+
+        return self.run(find, self.blocks(centers.shape[0]))
+
     def require_defined(self) -> None:
         """Raise for a record with no distance even to itself, such as a row of zeros under cosine."""
         if self.measure.undefined is Measure.undefined or not self.measure.parallel:
             return
-        own = np.empty(self.count, self.measure.dtype)
-        fill_paired(self.table, self.table, self.measure, own)
-        if np.isnan(own).any():
-            raise self.undefined(int(np.isnan(own).argmax()))
+
+        def undefined_rows(block: slice) -> Array:
+            rows, own = self.rows(block), np.empty(block.stop - block.start, self.measure.dtype)
+            self.measure.zip(rows, rows, own)
+            return np.flatnonzero(np.isnan(own))[:1] + block.start
+
+        if (found := np.concatenate(self.run(undefined_rows, self.blocks(1)))).size:
+            raise self.undefined(int(found[0]))
 
     def undefined(self, row: int) -> ValueError:
         return ValueError(f"row {row} of X has an undefined or infinite distance: {self.measure.undefined}")

@@ -1,30 +1,52 @@
 """Choosing the records that start as centres."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from nearfield._algorithms.records import Records
+from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array
 from nearfield._engine.tuning import PANEL_BYTES
 from nearfield._reductions.seeding import seeding_reduction
 from nearfield._runtime import threads
 
 _SAMPLE, _SAMPLE_PER_CENTRE = 4096, 16
+_DRAW_BYTES = 32  # for each record of a block that is drawn from
 _STALE = 0.25  # once this share of a sample's cost is left, the rest of the cost may lie outside it
 
 
 def random_rows(records: Records, count: int, random: np.random.RandomState) -> Array:
     """Distinct rows, drawn by weight. Rows of weight 0 come last."""
-    with np.errstate(divide="ignore"):
-        clocks = random.standard_exponential(records.count) / (records.weights / records.weights.max())
-    return np.argpartition(clocks, count - 1)[:count]
+    rows, clocks = np.empty(0, np.intp), np.empty(0)
+    for block in row_blocks(records.count, 0, _DRAW_BYTES):
+        with np.errstate(divide="ignore"):
+            more = random.standard_exponential(block.stop - block.start) / records.relative_weights(block)
+        rows, clocks = np.append(rows, np.arange(block.start, block.stop)), np.append(clocks, more)
+        first = np.argpartition(clocks, min(count, len(clocks)) - 1)[:count]
+        rows, clocks = rows[first], clocks[first]
+    return rows
 
 
 def _drawn(ends: Array, shares: Array) -> Array:
     """The positions in which these shares of a cumulative sum fall."""
     return np.minimum(ends.searchsorted(shares * ends[-1], "right"), ends.searchsorted(ends[-1]))
+
+
+def _drawn_by_block(records: Records, chances: Callable[[slice], Array], shares: Array) -> Array | None:
+    """`_drawn` for sorted shares, and `chances(block)` that are never held whole. None if they are all 0."""
+    blocks = row_blocks(records.count, 4, _DRAW_BYTES, threads=4)
+    ends = np.cumsum([0, *threads.run(lambda block: chances(block).sum(), blocks)])
+    if not ends[-1]:
+        return None
+    edges = _drawn(ends[1:], shares).searchsorted(np.arange(len(ends)))
+
+    def draw(at: int) -> Array:
+        own = (shares[edges[at] : edges[at + 1]] * ends[-1] - ends[at]) / (ends[at + 1] - ends[at])
+        return _drawn(chances(blocks[at]).cumsum(), own) + blocks[at].start
+
+    return np.concatenate(threads.run(draw, np.flatnonzero(np.diff(edges)).tolist()))
 
 
 def _costs(closest: Array, unit: float, squared: bool) -> Array:
@@ -65,24 +87,32 @@ def plus_plus(records: Records, count: int, squared: bool, random: np.random.Ran
     The cost is a record's weight times its distance to the nearest centre so far, `squared` or not. Many records are
     stood in for by a sample that is drawn by cost too, so it misses no distant group, and is weighted to be unbiased.
     """
-    weights, tries = records.weights / records.weights.max(), 2 + int(math.log(count))
-    size = max(_SAMPLE, _SAMPLE_PER_CENTRE * count)
-    chosen, measured = _drawn(weights.cumsum(), random.uniform(size=1)).tolist(), 0
+    tries, size = 2 + int(math.log(count)), max(_SAMPLE, _SAMPLE_PER_CENTRE * count)
+    first = _drawn_by_block(records, records.relative_weights, random.uniform(size=1))
+    assert first is not None
+    chosen, measured = first.tolist(), 0
     closest = np.full(records.count, np.finfo(records.measure.dtype).max)  # it stays so where a pair is undefined
+
+    def lower(block: slice, index: Array, distances: Array) -> None:
+        np.maximum(np.minimum(closest[block], distances, out=distances), 0, out=closest[block])
+
+    def chances(block: slice) -> Array:
+        costs = _costs(closest[block], unit, squared)
+        return np.multiply(costs, records.relative_weights(block), out=costs)
+
     while len(chosen) < count:
-        np.minimum(closest, records.nearest(records.take(np.array(chosen[measured:])))[1][0], out=closest)
+        records.over_nearest(records.take(np.array(chosen[measured:])), lower)
         closest[chosen], measured = 0, len(chosen)
-        np.maximum(closest, 0, out=closest)
         unit = 1 / max(float(closest.max()), 1e-300)  # keeps squares in range
-        costs = _costs(closest, unit, squared)
-        ends = (costs * weights).cumsum()
-        if not ends[-1]:  # every record lies on a centre
+        is_sampled = records.count > 2 * size
+        drawn = _drawn_by_block(records, chances, np.sort(random.uniform(size=size if is_sampled else 1)))
+        if drawn is None:  # every record lies on a centre
             return np.append(chosen, np.setdiff1d(np.arange(count), chosen)[: count - len(chosen)])
-        if records.count > 2 * size:
-            rows, repeats = np.unique(_drawn(ends, np.sort(random.uniform(size=size))), return_counts=True)
-            sample = Records(records.take(rows), records.measure, repeats / costs[rows])
+        if is_sampled:
+            rows, repeats = np.unique(drawn, return_counts=True)
+            sample = Records(records.take(rows), records.measure, repeats / _costs(closest[rows], unit, squared))
         else:
-            rows, sample = np.arange(records.count), records.weighted(weights)
+            rows, sample = np.arange(records.count), records.weighted(np.ascontiguousarray(records.relative_weights()))
         for row in _greedy(sample, closest[rows], unit, squared, tries, random):
             chosen.append(int(rows[row]))
             if len(chosen) == count:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearfield._api.ranking import is_precomputed, require_usable, undefined
 from nearfield._engine.measure import Array
-from nearfield._inputs.chunked import Chunked, is_dask, row_chunks, rows_from, whole_rows
+from nearfield._inputs.chunked import Chunked, is_dask, reduced, row_chunks, rows_from, whole_rows
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.tables import as_numbers, read
 from nearfield._metrics.base import Estimated, Purpose
@@ -35,15 +35,23 @@ def _joined(parts: list[tuple[Any, int]], like: Array) -> Any:
     return da.concatenate([da.from_delayed(part, (size, *like.shape[1:]), like.dtype) for part, size in parts])
 
 
-def by_chunk(function: Callable[[Array], Array], X: Any, like: Array | None = None) -> Any:
-    """`function` of each chunk's rows, lazily. Its result has the type and the trailing shape of `like`."""
+def _joined_pair(parts: list[tuple[Any, int]], likes: Any) -> tuple[Any, Any]:
+    first, second = (_joined([(part[at], size) for part, size in parts], like) for at, like in enumerate(likes))
+    return first, second
+
+
+def _each_chunk(function: Any, X: Any) -> list[tuple[Any, int]]:
+    """The delayed result of a function, itself delayed or not, on each chunk, with the chunk's number of rows."""
     import dask
 
-    X, shipped = whole_rows(X, "X"), dask.delayed(function, traverse=False)
-    like = function(_stand_in(X)) if like is None else like
-    return _joined(
-        [(dask.delayed(_on_chunk)(shipped, chunk, first), size) for chunk, first, size in row_chunks(X)], like
-    )
+    shipped = dask.delayed(function, traverse=False)
+    return [(dask.delayed(_on_chunk)(shipped, chunk, first), size) for chunk, first, size in row_chunks(X)]
+
+
+def by_chunk(function: Any, X: Any, like: Array | None = None) -> Any:
+    """`function` of each chunk's rows, lazily. Its result has the type and the trailing shape of `like`."""
+    X = whole_rows(X, "X")
+    return _joined(_each_chunk(function, X), function(_stand_in(X)) if like is None else like)
 
 
 def chunkwise(width_of: Callable[[Any], int] | None = None) -> Callable[[Any], Any]:
@@ -138,14 +146,9 @@ def lazy_search(X: Any, Y: Any, name: str, metric: Any, params: dict[str, Any], 
     found = []
     for chunk, first, size in row_chunks(X):
         parts = [how((chunk, other), (first, other_first)) for other, other_first in others]
-        while len(parts) > 1:
-            parts = [dask.delayed(merge)(*parts[at : at + 8], k=k + skips_self) for at in range(0, len(parts), 8)]
-        found.append((dask.delayed(_finished)(parts[0], first, skips_self, why), size))
-    index, distance = (
-        _joined([(part[at], size) for part, size in found], np.empty((0, k), kind))
-        for at, kind in enumerate([np.dtype(np.intp), measure.dtype])
-    )
-    return index, distance
+        merged = reduced(functools.partial(merge, k=k + skips_self), parts)
+        found.append((dask.delayed(_finished)(merged, first, skips_self, why), size))
+    return _joined_pair(found, [np.empty((0, k), kind) for kind in (np.intp, measure.dtype)])
 
 
 def lazy_ranks(
@@ -153,18 +156,17 @@ def lazy_ranks(
 ) -> tuple[Any, Any]:
     """The k nearest centres as two arrays, k x records."""
     if is_precomputed(metric) or centers is None:
-        index, distance = (
-            by_chunk(functools.partial(_rank_ready, search_chunk, centers, metric, params, k, at), X) for at in (0, 1)
-        )
+        X, rank = whole_rows(X, "X"), functools.partial(_rank_ready, search_chunk, centers, metric, params, k)
+        index, distance = _joined_pair(_each_chunk(rank, X), rank(_stand_in(X)))
     else:
         index, distance = lazy_search(X, centers, "centers", metric, params, k)
     return index.T, distance.T
 
 
 def _rank_ready(
-    search_chunk: Callable[..., Any], centers: Any, metric: Any, params: dict[str, Any], k: int, part: int, chunk: Array
-) -> Array:
-    return search_chunk(chunk, centers, metric, params, k)[part].T
+    search_chunk: Callable[..., Any], centers: Any, metric: Any, params: dict[str, Any], k: int, chunk: Array
+) -> list[Array]:
+    return [each.T for each in search_chunk(chunk, centers, metric, params, k)]
 
 
 def lazy_membership(membership: Callable[..., Array], X: Any, centers: Any) -> Any:
@@ -176,5 +178,4 @@ def lazy_membership(membership: Callable[..., Array], X: Any, centers: Any) -> A
     X, centers = whole_rows(X, "X"), whole_rows(centers, "centers").rechunk(-1)
     like = membership(_stand_in(X), np.ones((1, centers.shape[1]), centers.dtype))
     bound = dask.delayed(functools.partial)(membership, centers=centers.to_delayed().item())
-    parts = [(dask.delayed(_on_chunk)(bound, chunk, first), size) for chunk, first, size in row_chunks(X)]
-    return _joined(parts, np.empty((0, centers.shape[0]), like.dtype))
+    return by_chunk(bound, X, np.empty((0, centers.shape[0]), like.dtype))

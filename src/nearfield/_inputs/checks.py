@@ -83,16 +83,19 @@ def whole_number(given: Any, name: str, least: int = 1) -> int:
 
 
 def sample_weights(given: Any, count: int) -> Array:
-    """One non-negative weight per record, not all zero."""
+    """One non-negative weight per record, not all zero. It is not a copy, and for None its stride is 0."""
     if given is None:
-        return np.ones(count)
-    weights = real_values(given, "sample_weight")
+        return np.broadcast_to(1.0, count)
+    is_ready = isinstance(given, np.ndarray) and given.dtype == np.float64 and not np.ma.isMaskedArray(given)
+    weights = np.asarray(given) if is_ready and given.flags.aligned else real_values(given, "sample_weight")
     if weights.shape != (count,):
         raise ValueError(
             f"sample_weight must have one value for each of the {count} records, but has shape {weights.shape}"
         )
-    if (weights < 0).any():
+    least, largest = weights.min(initial=0), weights.max(initial=0)
+    real_values([least, largest], "sample_weight")
+    if least < 0:
         raise ValueError(f"sample_weight must not be negative, but is in row {np.argmax(weights < 0)}")
-    if not weights.any():
+    if not largest:
         raise ValueError("sample_weight must have at least one non-zero value: all weights are zero")
     return weights

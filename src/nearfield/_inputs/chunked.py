@@ -10,6 +10,8 @@ import numpy as np
 from nearfield._engine.measure import Array
 from nearfield._inputs.numbers import Lazy, real_array
 
+_FAN_IN = 16
+
 
 def is_dask(given: Any) -> bool:
     return hasattr(given, "__dask_graph__")
@@ -34,6 +36,15 @@ def row_chunks(array: Any) -> list[tuple[Any, int, int]]:
     """Each chunk as a delayed value, with its first row and its number of rows."""
     sizes = array.chunks[0]
     return list(zip(array.to_delayed().ravel(), np.cumsum([0, *sizes[:-1]]).tolist(), sizes, strict=True))
+
+
+def reduced(merge: Callable[..., Any], parts: list[Any]) -> Any:
+    """Delayed parts merged in a fixed tree, so that the result does not depend on which worker was first."""
+    import dask
+
+    while len(parts) > 1:
+        parts = [dask.delayed(merge)(*parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
+    return parts[0]
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """pandas, polars and other data frames, through narwhals."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -58,10 +59,18 @@ class Frame:
                 f"the column names of {self.name} differ from those of {source}: it lacks {lacking[:10]} and adds "
                 f"{extra[:10]}. Rename the columns, or pass arrays to match them by position."
             )
+        if len(own) < len(names):
+            repeated = [each for each, count in Counter(self.names).items() if count > 1]
+            raise ValueError(
+                f"{self.name} repeats the column names {repeated[:10]}, and {source} has them in another order. "
+                "Rename the columns, or pass arrays to match them by position."
+            )
         return Frame(self.native, self.name, names)
 
     def series(self) -> list[Any]:
         nw = imported("narwhals")
+        if len(set(self.names)) < len(self.names):  # pandas allows that, and narwhals does not
+            return [nw.from_native(column, series_only=True) for _, column in self.native.items()]
         frame = nw.from_native(self.native, eager_only=True)
         return [frame.get_column(name) for name in self.names]
 

@@ -1,5 +1,6 @@
 """Telling what kind of records were passed, and matching the columns of two tables."""
 
+import mmap
 import sys
 from collections.abc import Hashable, Sequence, Set
 from typing import Any
@@ -138,6 +139,13 @@ def take_rows(table: Table, rows: Array) -> Table:
         return Columns([column[rows] for column in table.columns], len(rows))
     is_plain = isinstance(table, np.ndarray) and table.flags.c_contiguous  # take() would copy any other whole
     return table.take(rows, axis=0) if is_plain else table[rows]
+
+
+def is_mapped(table: Table) -> bool:
+    """Whether the table is a view of a memory-mapped file."""
+    while isinstance(table, np.ndarray):
+        table = table.base
+    return isinstance(table, mmap.mmap)
 
 
 def buffers_of(table: Table) -> Sequence[Array]:

@@ -4,66 +4,43 @@ import copy
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nearfield._algorithms.centres import Centres
-from nearfield._algorithms.lloyd import InMemory, Outcome
+from nearfield._algorithms.lloyd import InMemory, Outcome, added_outcomes
 from nearfield._algorithms.records import Records
 from nearfield._api.learning import read_records
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights
-from nearfield._inputs.chunked import is_dask, row_chunks, rows_from
+from nearfield._inputs.chunked import is_dask, reduced, row_chunks, rows_from
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 
-_FAN_IN = 16
 
-
-def _local(metric: Any, chunk: Array, weights: Array | None, clusters: int, checked: bool) -> InMemory:
-    own = np.ones(len(chunk)) if weights is None else weights
-    name, params = metric
-    if checked:
-        records = Records(chunk, bind((chunk,), ("X",), name, params, Purpose.RANK)[2], own)
-    else:
-        records = read_records(chunk, name, params, own)
-    records.keeps_rows = False  # this task makes one pass
-    return InMemory(Centres(records, weight_unit=1), clusters)
+def _local(metric: Any, chunk: Array, weights: Array | None, checked: bool = True) -> Records:
+    (name, params), own = metric, sample_weights(None, len(chunk)) if weights is None else weights
+    if not checked:
+        return read_records(chunk, name, params, own)
+    records = Records(chunk, bind((chunk,), ("X",), name, params, Purpose.RANK)[2], own)
+    records.keeps_rows, records.heaviest = False, 1  # this task makes one pass, and all chunks share one unit
+    return records
 
 
 def _step(metric: Any, chunk: Array, weights: Array | None, first_row: int, moves: Any, state: Any) -> Any:
     """The state is the chunk's labels and bounds. It is copied, as Dask may run the task again."""
-    local = _local(metric, chunk, weights, len(moves[0]), True)
-    if state is not None:
-        local.assignment.labels, local.assignment.slack = map(copy.copy, state)
-    return (local.assignment.labels, local.assignment.slack), local.sums(*moves)
+    local = InMemory(Centres(_local(metric, chunk, weights)), len(moves[0]), copy.copy(state))
+    return local.assignment.state, local.sums(*moves)
 
 
 def _outcome(metric: Any, chunk: Array, weights: Array | None, first_row: int, centers: Array) -> Outcome:
     with rows_from(X=first_row):
-        return _local(metric, chunk, weights, len(centers), True).outcome(centers)._replace(labels=None)
+        return InMemory(Centres(_local(metric, chunk, weights)), len(centers)).outcome(centers)._replace(labels=None)
 
 
 def _added_steps(*steps: tuple[Array, bool]) -> tuple[Array, bool]:
     return functools.reduce(operator.add, (step[0] for step in steps)), any(step[1] for step in steps)
-
-
-def _added_outcomes(*outcomes: Outcome) -> Outcome:
-    farthest = max(outcomes, key=lambda outcome: outcome.farthest)
-    return farthest._replace(
-        objective=sum(each.objective for each in outcomes), sizes=np.sum([each.sizes for each in outcomes], axis=0)
-    )
-
-
-def _reduced(add: Callable[..., Any], parts: list[Any]) -> Any:
-    """In a fixed tree, so that the sum does not depend on which worker was first."""
-    import dask
-
-    while len(parts) > 1:
-        parts = [dask.delayed(add)(*parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
-    return parts[0]
 
 
 def chunked_weights(given: Any, X: Any) -> tuple[Any, float]:
@@ -86,7 +63,7 @@ def _draw(
     metric: Any, chunk: Array, weights: Array | None, first_row: int, share: float, seed: int
 ) -> tuple[Array, Array]:
     with rows_from(X=first_row):
-        own = _local(metric, chunk, weights, 1, False).records.weights
+        own = _local(metric, chunk, weights, checked=False).weights
     rows = np.flatnonzero(own)
     rows = np.sort(
         np.random.default_rng(seed).choice(rows, min(len(rows), math.ceil(share * len(chunk))), replace=False)
@@ -133,7 +110,7 @@ class OnWorkers:
             dask.delayed(_step, nout=2)(*chunk, moves, state) for chunk, state in zip(self._chunks, states, strict=True)
         ]
         total, *self._states = dask.persist(
-            _reduced(_added_steps, [step[1] for step in steps]), *(step[0] for step in steps)
+            reduced(_added_steps, [step[1] for step in steps]), *(step[0] for step in steps)
         )
         sums, changed = total.compute()
         moved, is_empty = means.centers(sums, None, centers), means.is_empty(sums)
@@ -145,9 +122,7 @@ class OnWorkers:
         import dask
 
         shipped = dask.delayed(centers.copy(), traverse=False)
-        outcome = _reduced(
-            _added_outcomes, [dask.delayed(_outcome)(*chunk, shipped) for chunk in self._chunks]
-        ).compute()
+        outcome = reduced(added_outcomes, [dask.delayed(_outcome)(*chunk, shipped) for chunk in self._chunks]).compute()
         self.sizes = outcome.sizes
         return outcome
 

@@ -131,7 +131,7 @@ class KMeans(Centred):
             fit = self._best(self._centres(records), random_source(self.random_state), on_step)
         centers, self.labels_, self.inertia_, self.n_iter_ = fit
         self._keep_centers(X, records, centers)
-        warn_if_fewer(np.bincount(self.labels_, records.weights), len(centers))
+        warn_if_fewer(records.cluster_weights(self.labels_, len(centers)), len(centers))
         return self
 
     def _fit_on_workers(self, X: Any, sample_weight: Any, on_step: Callable[[int], Any]) -> Self:
