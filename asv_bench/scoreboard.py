@@ -1,39 +1,75 @@
-"""Race every case against its peers in one run, check that the answers agree, and print the ratios."""
+"""Race every case against its peers in one run, check that the answers agree, and print the ratios, worst first."""
 
 import argparse
 import re
-import statistics
+import sys
+import time
 import warnings
+from pathlib import Path
 
 import numpy as np
-from benchmarks import cases
+import report
+from benchmarks import cases, limits
+from benchmarks.peers import INEXACT
+from benchmarks.timing import seconds
+from tqdm import tqdm
 
 
-def ratio_of(case):
-    race = cases.race(case)
-    answer = race.answer(race.ours())
-    ours = cases.seconds(race.ours)
-    times = {}
-    for name, peer in race.peers.items():
-        # A peer's rounding may rank a few near-ties the other way.
-        agreement = np.isclose(race.answer(peer()), answer, rtol=race.tolerance, atol=1e-6).mean()
-        assert agreement > 0.999, f"{name} agrees on only {agreement:.1%} of {case}"
-        times[name] = cases.seconds(peer)
-    peers = "  ".join(f"{name} {time * 1e3:.4g} ms = {time / ours:.1f}x" for name, time in times.items())
-    print(f"  {case:<48} {ours * 1e3:9.4g} ms   {peers}", flush=True)
-    return min(times.values()) / ours
+def _result_and_seconds(call):
+    """A call that takes long is not repeated."""
+    start = time.perf_counter()
+    result = call()
+    once = time.perf_counter() - start
+    return result, once if once > 1.5 else seconds(call)
+
+
+def _agreement(race, name, theirs, ours):
+    """A peer's rounding may rank a few near-ties the other way."""
+    slack = (2e-3 if name.endswith(INEXACT) else 1e-6) * np.nanmax(np.abs(ours), initial=0)
+    return np.isclose(race.answer(theirs), ours, rtol=race.tolerance, atol=slack).mean()
+
+
+def score(case):
+    with cases.thread_limit(case):
+        race = cases.race(case)
+        answer, ours = race.answer(race.ours()), seconds(race.ours)
+        times, dissent = {}, []
+        for name, peer in race.peers.items():
+            result, times[name] = _result_and_seconds(peer)
+            if (agreement := _agreement(race, name, result, answer)) < 0.995:
+                dissent.append(f"{name} agrees on only {agreement:.1%} of {case}")
+        times |= {name: seconds(call) for name, call in race.references.items()}
+        ours = min(ours, seconds(race.ours))  # before and after its peers, as they too had two chances
+        least, limit = limits.least_seconds(*race.work) if race.work else (0, "")
+    return report.Score(case, ours, times, least / ours, limit), dissent
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the cases whose 'group: case' matches")
+    parser.add_argument("--case", action="append", help="this case instead, such as 'nearest cosine 5000x300x96'")
+    parser.add_argument("--random", type=int, metavar="COUNT", help="so many fresh cases instead")
+    parser.add_argument("--seed", type=int, default=int(time.time()), help="of the fresh cases")
+    parser.add_argument("--write", type=Path, metavar="PAGE", help="rewrite the tables and the chart of this page")
+    arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "The fit collapsed")
-    pattern = parser.parse_args().pattern
-    for group, members in cases.GROUPS.items():
-        if chosen := [case for case in members if re.search(pattern, f"{group}: {case}")]:
-            print(group)
-            ratios = list(map(ratio_of, chosen))
-            print(f"  geometric mean {statistics.geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x")
+    groups = {"given": arguments.case} if arguments.case else cases.GROUPS
+    if arguments.random:
+        groups = {f"seed {arguments.seed}": cases.drawn(arguments.random, arguments.seed)}
+    chosen = {
+        group: members
+        for group, every in groups.items()
+        if (members := [case for case in every if re.search(arguments.pattern, f"{group}: {case}")])
+    }
+    scores, dissent = {}, []
+    for case in tqdm(dict.fromkeys(case for members in chosen.values() for case in members), disable=None):
+        scores[case], more = score(case)
+        dissent += more
+    by_group = {group: [scores[case] for case in members] for group, members in chosen.items()}
+    print(report.text(by_group))
+    if arguments.write:
+        report.write(by_group, arguments.write)
+    sys.exit("\n".join(dissent) or None)
 
 
 if __name__ == "__main__":

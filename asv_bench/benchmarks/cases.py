@@ -1,12 +1,26 @@
 """The cases that asv and the scoreboard both run: "job metric records x others x columns [options]"."""
 
-import time
+import contextlib
+import math
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+import nearfield as nf
 from nearfield._metrics.registry import METRICS
 
-from . import cluster_races, data, races
+from . import cluster_races, data, peers, races
+
+
+@contextlib.contextmanager
+def thread_limit(case):
+    """With the option "serial", every contender gets one thread."""
+    if "serial" not in case.split():
+        yield
+        return
+    peers.installed("faiss")  # only a library that is loaded can be limited
+    with nf.set_options(threads=1), threadpool_limits(1):
+        yield
 
 
 def race(case):
@@ -18,19 +32,23 @@ def race(case):
     return (getattr(races, job, None) or getattr(cluster_races, job))(X, Y, data.parameters(metric, columns, options))
 
 
-def seconds(call, budget=0.3):
-    """The lower quartile of the time per call, after a pause for other libraries' threads to rest."""
-    time.sleep(0.1)
-    start = time.perf_counter()
-    call()
-    once = time.perf_counter() - start
-    number, samples = max(1, int(1e-3 / once)), [once]
-    while time.perf_counter() - start < budget or (len(samples) < 3 and once < 1):
-        begin = time.perf_counter()
-        for _ in range(number):
-            call()
-        samples.append((time.perf_counter() - begin) / number)
-    return float(np.quantile(samples, 0.25, method="lower"))
+def drawn(count, seed):
+    """Cases that nothing was tuned to: sizes are log-uniform, within a budget of time for the peers."""
+    rng, found = np.random.default_rng(seed), []
+
+    def between(low, high):
+        return round(math.exp(rng.uniform(math.log(low), math.log(high))))
+
+    while len(found) < count:
+        job = rng.choice(["cdist", "nearest", "nearest_two", "membership", "kneighbors", "radius_neighbors", "kmeans"])
+        metric = "euclidean" if job == "kmeans" else rng.choice(["euclidean", "cosine", "cityblock"], p=[0.6, 0.2, 0.2])
+        n, k, d = between(1, 2_000_000), between(30 if "neighbors" in job else 2, 50_000), between(2, 1536)
+        options = map(
+            rng.choice, (["", "float32"], ["", "clustered", "photo"], [""] * 5 + ["frame"], [""] * 3 + ["serial"])
+        )
+        if n * k * (d + 30) < 2e9 and n * d < 3e7 and (job != "kmeans" or n > 20 * k):
+            found.append(" ".join(filter(None, [job, metric, f"{n}x{k}x{d}", *options])))
+    return found
 
 
 def _grid(job):
@@ -39,35 +57,75 @@ def _grid(job):
 
 
 GROUPS = {
+    "main": [
+        *(
+            f"cdist euclidean {shape}"
+            for shape in ("2000x2000x3", "2000x2000x32", "1000x1000x768", "2000x2000x128 float32")
+        ),
+        "cdist cityblock 2000x2000x128",
+        "cdist mahalanobis 1000x1000x64",
+        "cdist jaccard 2000x2000x1024",
+        *(f"nearest euclidean {shape}" for shape in ("500000x16x16", "50000x256x128 float32")),
+        *(
+            f"nearest_two euclidean {shape}"
+            for shape in ("500000x16x16", "200000x64x32 float32", "10000x1024x768 float32")
+        ),
+        "membership euclidean 500000x16x16",
+        "kneighbors euclidean 2000x50000x64 float32",
+        "radius_neighbors euclidean 5000x20000x32",
+        "silhouette euclidean 20000x10x32 clustered",
+        *(
+            f"{job} euclidean {shape} float32"
+            for job in ("kmeans", "seeding")
+            for shape in ("200000x16x16", "100000x256x128")
+        ),
+        *(f"{job} euclidean 10000x10x32" for job in ("kmedoids", "single", "average", "ward", "birch", "fuzzy")),
+        *(f"dbscan euclidean {shape}" for shape in ("40000x1x32", "200000x1x2")),
+        "features euclidean 1000000x16x20",
+    ],
     "cdist": _grid("cdist"),
     "pdist": [f"pdist euclidean {n}x{n}x{d}" for d in (3, 16, 64, 768) for n in (700, 2000)],
     "nearest": _grid("nearest"),
     "nearest_two": _grid("nearest_two"),
     "membership": _grid("membership"),
     "metrics": [f"cdist {metric} 1000x1000x{2 if metric == 'haversine' else 64}" for metric in METRICS],
-    "special": [
+    "other matrices": [
         *(f"cdist minkowski 1000x1000x64 p={p}" for p in (3, 1.5, 2.7)),
-        "cdist jaccard 2000x2000x1024",
         "similarity cosine 2000x2000x64",
         "paired euclidean 500000x500000x16",
     ],
-    "float32 and frames": [
-        f"{job} euclidean 200000x16x32 {form}"
-        for job in ("cdist", "nearest_two", "membership")
-        for form in ("float32", "frame")
+    "float32": [
+        f"{job} {shape} float32"
+        for job in ("cdist", "nearest", "nearest_two")
+        for shape in ("euclidean 3000000x2x2", "euclidean 200000x16x32", "cosine 20000x300x96", "cosine 2000x2000x1536")
+    ],
+    "frames": [f"{job} euclidean 200000x16x32 frame" for job in ("cdist", "nearest_two", "membership", "kmeans")],
+    "real data": [
+        "nearest euclidean 270000x64x3 photo",
+        "nearest_two euclidean 50000x512x192 float32 photo",
+        "kneighbors euclidean 2000x50000x75 float32 photo",
+        "kneighbors cosine 1000x20000x768 float32 photo",
+        "kmeans euclidean 50000x100x48 float32 photo",
+        "dbscan euclidean 20000x1x27 photo",
+    ],
+    "one thread": [
+        "cdist euclidean 2000x2000x32 serial",
+        "nearest euclidean 50000x256x128 float32 serial",
+        "nearest_two euclidean 200000x64x32 float32 serial",
+        "kneighbors euclidean 2000x50000x64 float32 serial",
     ],
     "neighbours": [
-        "kneighbors euclidean 2000x50000x64 float32",
         "kneighbors cityblock 5000x5000x20",
         "kneighbors cosine 3000x20000x100 clustered",
+        "kneighbors euclidean 3000x20000x256 float32 clustered",
         "kneighbors euclidean 2000x20000x30 k=100",
         "kneighbors euclidean 1000x20000x30 k=1000",
         "kneighbors euclidean 200000x200000x2",
         "kneighbors euclidean 50000x100000x6 clustered",
         "kneighbors euclidean 1000x500000x3",
-        "kneighbors haversine 50000x50000x2",
+        "kneighbors haversine 20000x50000x2",
         "radius_neighbors euclidean 100000x100000x3",
-        "radius_neighbors euclidean 5000x20000x32",
+        "radius_neighbors euclidean 3000x30000x128 float32 clustered",
     ],
     "silhouette": [f"silhouette {metric} 20000x10x32 clustered" for metric in ("euclidean", "cityblock", "cosine")],
     "sparse": [
@@ -83,26 +141,23 @@ GROUPS = {
     ],
     "clustering": [
         *(
-            f"{job} euclidean {shape} float32{form}"
+            f"{job} euclidean {shape} float32 clustered"
             for job in ("kmeans", "seeding")
             for shape in ("200000x16x16", "100000x256x128")
-            for form in ("", " clustered")
         ),
         "kmeans euclidean 1000x5x4",
         "kmeans euclidean 20000x20x100000 text centres",
-        "kmeans_predict euclidean 1x8x16",
         *(
-            f"{job} euclidean 10000x10x32{form}"
+            f"{job} euclidean 10000x10x32 clustered"
             for job in ("kmedoids", "single", "average", "ward", "birch", "fuzzy")
-            for form in ("", " clustered")
         ),
-        "dbscan euclidean 40000x1x32",
+        "divisive euclidean 3000x10x32 clustered",
         "dbscan euclidean 40000x1x32 clustered",
-        "dbscan euclidean 200000x1x2",
     ],
     "features": [f"features euclidean {shape}" for shape in ("1000000x16x20", "1000000x16x20 frame", "1x16x20")],
     "one record": [
         *(f"{job} euclidean 1x8x16" for job in ("cdist", "nearest", "nearest_two", "membership")),
+        "kmeans_predict euclidean 1x8x16",
         "cdist euclidean 1x1000000x16",
         "nearest_two euclidean 1x1000000x16",
     ],

@@ -10,22 +10,37 @@ from sklearn.preprocessing import StandardScaler
 
 import nearfield as nf
 from nearfield import cluster
+from nearfield._runtime.options import thread_count
 from nearfield.features import CentroidFeatures
 
-from .races import Race, installed
+from .peers import installed
+from .races import Race
+
+
+def _faiss_kmeans(faiss, X, Y):
+    model = faiss.Kmeans(X.shape[1], len(Y), niter=20, min_points_per_centroid=1, max_points_per_centroid=len(X))
+    model.train(X, init_centroids=Y)
+    return model.assign(X)[0].sum(dtype=np.float64)
 
 
 def kmeans(X, Y, params):
-    settings = {"n_clusters": len(Y), "init": Y, "n_init": 1, "max_iter": 20, "tol": 0}
-    peers = {"scikit-learn": lambda: sklearn_cluster.KMeans(**settings).fit(X)}
-    return Race(lambda: cluster.KMeans(**settings).fit(X), peers, lambda model: model.inertia_, tolerance=0.01)
+    settings = {"n_clusters": len(Y), "init": np.asarray(Y), "n_init": 1, "max_iter": 20, "tol": 0}
+    peers = {"scikit-learn": lambda: sklearn_cluster.KMeans(**settings).fit(X).inertia_}
+    if isinstance(X, np.ndarray):
+        peers |= installed("sklearnex.cluster", intelex=lambda peer: peer.KMeans(**settings).fit(X).inertia_)
+    if isinstance(X, np.ndarray) and X.dtype == np.float32:
+        peers |= installed("faiss", faiss=lambda peer: _faiss_kmeans(peer, X, Y))
+    # Each refills an empty cluster in its own way.
+    return Race(lambda: cluster.KMeans(**settings).fit(X).inertia_, peers, tolerance=0.05)
 
 
 def seeding(X, Y, params):
-    """Ours has no call for k-means++ alone, so its time includes one iteration."""
-    model = cluster.KMeans(len(Y), n_init=1, max_iter=1, tol=0, random_state=0)
     peers = {"scikit-learn": lambda: sklearn_cluster.kmeans_plusplus(X, len(Y), random_state=0)[0]}
-    return Race(lambda: model.fit(X).cluster_centers_, peers, np.shape)
+
+    def cost(centers):
+        return (nf.nearest(X, centers).distance.astype(float) ** 2).sum()
+
+    return Race(lambda: cluster.kmeans_plusplus(X, len(Y), random_state=0)[0], peers, cost, tolerance=0.25)
 
 
 def kmeans_predict(X, Y, params):
@@ -34,18 +49,28 @@ def kmeans_predict(X, Y, params):
 
 
 def kmedoids(X, Y, params):
-    peers = installed(kmedoids=lambda peer: lambda: peer.fasterpam(pairwise_distances(X), len(Y), random_state=0).loss)
+    peers = installed(
+        "kmedoids", FasterPAM=lambda peer: peer.fasterpam(pairwise_distances(X), len(Y), random_state=0).loss
+    )
     return Race(lambda: cluster.KMedoids(len(Y), random_state=0).fit(X).inertia_, peers, tolerance=0.01)
 
 
 def _linkage(method, X, Y, params):
     peers = {"SciPy": lambda: hierarchy.linkage(X, method)} | installed(
-        fastcluster=lambda peer: lambda: (peer.linkage if method == "average" else peer.linkage_vector)(X, method)
+        "fastcluster",
+        fastcluster=lambda peer: (peer.linkage if method == "average" else peer.linkage_vector)(X, method),
     )
     return Race(lambda: cluster.linkage(X, method), peers)
 
 
 single, average, ward = (functools.partial(_linkage, method) for method in ("single", "average", "ward"))
+
+
+def divisive(X, Y, params):
+    """No peer has DIANA, so the bar is the other way to a whole tree from all the distances."""
+    ours = cluster.DivisiveClustering(len(Y))
+    peers = {"SciPy": lambda: hierarchy.fcluster(hierarchy.linkage(X, "complete"), len(Y), "maxclust")}
+    return Race(lambda: ours.fit(X).labels_, peers, lambda labels: len(set(labels)))
 
 
 def birch(X, Y, params):
@@ -56,13 +81,18 @@ def birch(X, Y, params):
 
 def fuzzy(X, Y, params):
     model = cluster.FuzzyCMeans(len(Y), m=2, max_iter=20, tol=0, random_state=0)
-    peers = installed(skfuzzy=lambda peer: lambda: peer.cmeans(X.T, len(Y), 2, error=0, maxiter=21, seed=0)[0])
+    peers = installed("skfuzzy", skfuzzy=lambda peer: peer.cmeans(X.T, len(Y), 2, error=0, maxiter=21, seed=0)[0])
     return Race(lambda: model.fit(X).cluster_centers_, peers, np.shape)
 
 
 def dbscan(X, Y, params):
-    eps = float(np.median(nf.kneighbors(X[:500], X, k=10).distance[:, -1]))
-    peers = {"scikit-learn": lambda: sklearn_cluster.DBSCAN(eps, min_samples=10, n_jobs=-1).fit(X)}
+    eps = 1.0001 * float(np.median(nf.kneighbors(X[:500], X, k=10).distance[:, -1]))
+    peers = {"scikit-learn": lambda: sklearn_cluster.DBSCAN(eps, min_samples=10, n_jobs=thread_count()).fit(X)}
+    peers |= (
+        installed("sklearnex.cluster", intelex=lambda peer: peer.DBSCAN(eps, min_samples=10).fit(X))
+        if X.shape[1] > 8
+        else {}
+    )
     return Race(lambda: cluster.DBSCAN(eps, min_samples=10).fit(X), peers, lambda model: model.labels_ < 0)
 
 

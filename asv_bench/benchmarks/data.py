@@ -8,12 +8,12 @@ from nearfield._metrics.registry import METRICS
 
 
 def records(metric, count, columns, seed, options=()):
-    """Options: float32; clustered; text, for sparse TF-IDF rows; frame, for pandas."""
+    """Options: float32; clustered; photo, for real data; text, for sparse TF-IDF rows; frame, for pandas."""
     rng = np.random.default_rng(seed)
     kind = METRICS[metric].data if metric in METRICS else "real"
     if "text" in options:
         return _text(rng, count, columns)
-    values = rng.normal(size=(count, columns))
+    values = _patches(rng, count, columns) if "photo" in options else rng.normal(size=(count, columns))
     if "clustered" in options:
         values += 3 * np.random.default_rng(99).normal(size=(20, columns))[rng.integers(20, size=count)]
     if kind == "incomplete":
@@ -25,6 +25,16 @@ def records(metric, count, columns, seed, options=()):
 
         return pd.DataFrame(values).add_prefix("c")
     return values
+
+
+def _patches(rng, count, columns):
+    """The colours of square patches of china.jpg, a photograph by danielbuechele (CC BY 2.0) in scikit-learn."""
+    from sklearn.datasets import load_sample_image
+
+    side = int(np.ceil(np.sqrt(columns / 3)))
+    patches = np.lib.stride_tricks.sliding_window_view(load_sample_image("china.jpg"), (side, side, 3))[:, :, 0]
+    top, left = (rng.integers(length, size=count) for length in patches.shape[:2])
+    return patches[top, left].reshape(count, -1)[:, :columns] + rng.uniform(size=(count, columns))  # no ties
 
 
 def _text(rng, count, columns, words=150):

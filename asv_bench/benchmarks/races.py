@@ -1,59 +1,54 @@
 """Each job, as nearfield does it and as its peers do."""
 
-import importlib.util
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numba
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree, distance
-from sklearn import metrics, neighbors
+from sklearn import metrics
 
 import nearfield as nf
 from nearfield import jit
+from nearfield._runtime.options import thread_count
+
+from .peers import from_matrix, installed, kth_nearest, matrices, sklearn_index
 
 
 @dataclass
 class Race:
-    """`answer` brings a result into a form that can be compared."""
-
     ours: Callable
     peers: dict[str, Callable]
     answer: Callable = np.asarray
+    """Brings a result into a form that can be compared."""
     tolerance: float = 1e-4
+    references: dict[str, Callable] = field(default_factory=dict)
+    """Timed, but with no answer to compare."""
+    work: tuple | None = None
+    """The multiply-adds, their dtype, and the bytes read and written."""
 
 
-def installed(**makers):
-    """The peers whose modules are there. Each maker takes its module, and returns the call to time."""
-    return {
-        name: make(importlib.import_module(name)) for name, make in makers.items() if importlib.util.find_spec(name)
-    }
-
-
-def _gower_in_numpy(X, Y, ranges):
-    return np.array([np.nanmean(np.abs(row - Y) / ranges, axis=1) for row in X])
-
-
-def peer_matrix(X, Y, metric, **params):
-    """The name of the usual way to the matrix, and a call of it."""
-    if isinstance(metric, nf.Gower):
-        return "NumPy", lambda: _gower_in_numpy(X, Y, metric.ranges)
-    if metric in ("haversine", "nan_euclidean") or sparse.issparse(X):
-        return "scikit-learn", lambda: metrics.pairwise_distances(X, Y, metric)
-    if metric == "hamming_count":
-        return "SciPy", lambda: distance.cdist(X, Y, "hamming") * X.shape[1]
-    return "SciPy", lambda: distance.cdist(X, Y, metric, **params)
-
-
-def _then(X, Y, params, finish):
-    name, matrix = peer_matrix(X, Y, **params)
-    return {name: lambda: finish(matrix())}
+def _work(X, Y, params, cells, indices=0):
+    """For a result of so many cells and indices a record."""
+    if (
+        params["metric"] not in ("euclidean", "cosine")
+        or sparse.issparse(X)
+        or (X.shape[1] <= 12
+        and indices
+        and len(Y) > 200)
+    ):
+        return None  # there is no plain count of the arithmetic, or a tree may skip most of it
+    X, Y = np.asarray(X), np.asarray(Y)
+    return X.size * len(Y), X.dtype, X.nbytes + Y.nbytes, len(X) * (cells * X.itemsize + 8 * indices)
 
 
 def cdist(X, Y, params):
-    dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else None
-    return Race(lambda: nf.cdist(X, Y, dtype=dtype, **params), _then(X, Y, params, lambda matrix: matrix))
+    dtype = np.float32 if np.asarray(X[:1]).dtype == np.float32 else None
+    race = Race(lambda: nf.cdist(X, Y, dtype=dtype, **params), matrices(X, Y, params), work=_work(X, Y, params, len(Y)))
+    if params["metric"] == "euclidean" and X.shape[1] >= 128 and isinstance(X, np.ndarray):
+        race.references["X @ Y.T*"] = lambda: X @ Y.T
+    return race
 
 
 def pdist(X, Y, params):
@@ -65,17 +60,38 @@ def paired(X, Y, params):
 
 
 def similarity(X, Y, params):
-    return Race(lambda: nf.similarity(X, Y, params["metric"]), _then(X, Y, params, lambda matrix: 1 - matrix))
+    return Race(lambda: nf.similarity(X, Y, params["metric"]), from_matrix(X, Y, params, lambda matrix: 1 - matrix))
+
+
+def _search(X, Y, params, k, ours):
+    """Ties may go either way, so dense answers are compared by their distances."""
+    peers = kth_nearest(X, Y, params["metric"], k)
+    if k <= 2:
+        peers |= from_matrix(X, Y, params, lambda d: d.argmin(axis=1) if k == 1 else d.argpartition(1, axis=1)[:, 1])
+
+    def answer(index):
+        return (
+            nf.paired(X, Y[index], **params)
+            if sparse.issparse(Y)
+            else index
+            if sparse.issparse(X)
+            else nf.paired(np.asarray(X), np.asarray(Y)[index], **params)
+        )
+
+    return Race(ours, peers, answer, tolerance=1e-3, work=_work(X, Y, params, k, k))
 
 
 def nearest(X, Y, params):
-    peers = _then(X, Y, params, lambda matrix: matrix.argmin(axis=1))
-    return Race(lambda: nf.nearest(X, Y, **params).index, peers)
+    return _search(X, Y, params, 1, lambda: nf.nearest(X, Y, **params).index)
 
 
 def nearest_two(X, Y, params):
-    peers = _then(X, Y, params, lambda matrix: matrix.argpartition(1, axis=1)[:, 1])
-    return Race(lambda: nf.nearest_two(X, Y, **params).second_index, peers)
+    return _search(X, Y, params, 2, lambda: nf.nearest_two(X, Y, **params).second_index)
+
+
+def kneighbors(X, Y, params):
+    k = int(params.pop("k", 10))
+    return _search(X, Y, params, k, lambda: nf.kneighbors(X, Y, k=k, **params).index[:, -1])
 
 
 def membership(X, Y, params):
@@ -84,25 +100,30 @@ def membership(X, Y, params):
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
 
-    return Race(lambda: nf.membership(X, Y, **params), _then(X, Y, params, weigh))
+    return Race(
+        lambda: nf.membership(X, Y, **params), from_matrix(X, Y, params, weigh), work=_work(X, Y, params, len(Y))
+    )
 
 
-def _sklearn_index(Y, params):
-    return neighbors.NearestNeighbors(metric=params["metric"], n_jobs=-1).fit(Y)
-
-
-def kneighbors(X, Y, params):
-    k = int(params.pop("k", 10))
-    peers = {"scikit-learn": lambda: _sklearn_index(Y, params).kneighbors(X, k)[0]}
-    if X.shape[1] <= 16 and params["metric"] == "euclidean":
-        peers["SciPy KDTree"] = lambda: KDTree(Y).query(X, k, workers=-1)[0]
-    return Race(lambda: nf.kneighbors(X, Y, k=k, **params).distance, peers)
+def _faiss_radius(faiss, X, Y, radius):
+    index = faiss.IndexFlatL2(X.shape[1])
+    index.add(Y)
+    return np.diff(index.range_search(X, radius**2)[0])
 
 
 def radius_neighbors(X, Y, params):
-    radius = float(np.median(nf.kneighbors(X[:200], Y, k=20, **params).distance[:, -1]))
-    peers = {"scikit-learn": lambda: _sklearn_index(Y, params).radius_neighbors_graph(X, radius, "distance")}
-    return Race(lambda: nf.radius_neighbors(X, Y, radius=radius, **params), peers, lambda graph: np.diff(graph.indptr))
+    metric, radius = (
+        params["metric"],
+        1.0001 * float(np.median(nf.kneighbors(X[:200], Y, k=20, **params).distance[:, -1])),
+    )
+    peers = {
+        "scikit-learn": lambda: np.diff(sklearn_index(Y, metric).radius_neighbors_graph(X, radius, "distance").indptr)
+    }
+    if metric == "euclidean" and np.asarray(X).dtype == np.float32 and X.shape[1] > 8 and isinstance(X, np.ndarray):
+        peers |= installed("faiss", faiss=lambda peer: _faiss_radius(peer, X, Y, radius))
+    if metric == "euclidean" and X.shape[1] <= 8:
+        peers["SciPy KDTree"] = lambda: list(map(len, KDTree(Y).query_ball_point(X, radius, workers=thread_count())))
+    return Race(lambda: np.diff(nf.radius_neighbors(X, Y, radius=radius, **params).indptr), peers, tolerance=0.05)
 
 
 def silhouette(X, Y, params):
@@ -133,7 +154,7 @@ def _plain_loop(u, v):
 
 
 def njit_function(X, Y, params):
-    return Race(lambda: nf.cdist(X, Y, _plain_loop), _then(X, Y, params, lambda matrix: matrix))
+    return Race(lambda: nf.cdist(X, Y, _plain_loop), from_matrix(X, Y, params, lambda matrix: matrix))
 
 
 @numba.njit

@@ -30,7 +30,10 @@ def _core_rows(records: Records, measure: Measure, radius: float, enough: float)
         return np.sort(tree.order[totals >= enough])
 
     def count_in(others: Array, open_rows: Array) -> None:
-        rows, weights = resident(records.take(others), measure), records.weights[others]
+        rows, weights = (
+            measure.screened(resident(records.take(others), measure), len(open_rows)),
+            records.weights[others],
+        )
 
         def add(block: slice) -> None:
             own = totals[open_rows[block]]
@@ -60,9 +63,10 @@ def _linked_groups(cores: Records, measure: Measure, radius: float) -> Array:
         )
         return group_numbers(parents)
     rows = resident(cores.table, measure)
+    others = measure.screened(rows, count // 2)
 
     def link(block: slice) -> None:
-        earlier = rows[: block.stop] if measure.symmetric else rows
+        earlier = others[: block.stop] if measure.symmetric else others
         measure.sweep(reduction, rows[block], earlier, (radius, numbers[block], numbers, parents))
 
     row_bytes = 0 if measure.fuses(count, count) else min(count * measure.dtype.itemsize, BLOCK_BYTES // 16)

@@ -49,7 +49,8 @@ class InMemory:
     def sums(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
         """Assign each block and add it to its clusters while it is in cache."""
         assignment, rule, changes = self.assignment, self.centres.rule, []
-        others, origins = self.centres.measure.rows(centers), rule.origins(centers)
+        measure, origins = self.centres.measure, rule.origins(centers)
+        others = measure.screened(measure.rows(centers), self.records.count, 2)
         assignment.moved(shifts)
 
         def assign_and_sum(block: slice) -> Array:

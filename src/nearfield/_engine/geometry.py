@@ -19,3 +19,8 @@ class Geometry:
     """For "median or mode", which columns take the mode."""
     column_weights: Any = None
     """For a metric that skips missing cells."""
+
+    @property
+    def squares_factor(self) -> float:
+        """If `is_euclidean`, what makes a distance a squared length; 0 if it is the length itself."""
+        return 0.0 if self.squares else 2.0 if self.centre == "direction" else 1.0

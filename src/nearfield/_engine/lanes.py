@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from nearfield._engine import symbolic
-from nearfield._engine.staging import Pointer
+from nearfield._engine.staging import Pointer, first_set_bit
 from nearfield._engine.symbolic import BOOL, FLOATS, INT64, Value, builder
 from nearfield._runtime.compiler import Native, helper
 
@@ -159,15 +159,11 @@ def filled(like: Pointer, number: Value) -> Value:
 
 
 @staged
-def lowest_bit(word: Value) -> Value:
-    return Value(builder().cttz(word.node, BOOL(1)))
-
-
-@staged
 def highest_bit(word: Value) -> Value:
     return 63 - Value(builder().ctlz(word.node, BOOL(1)))
 
 
+lowest_bit = staged(first_set_bit)
 any_lane = staged(symbolic.any_lane)
 lane_bits = staged(symbolic.lane_bits)
 lesser = staged(symbolic.lesser)

@@ -17,6 +17,7 @@ from nearfield._engine.pairs import pairs_kernel
 from nearfield._engine.preparation import Preparation
 from nearfield._engine.pruning import floor_routine
 from nearfield._engine.scratch import scratch
+from nearfield._engine.screen import Screen, is_worth_screening
 from nearfield._engine.sweep import READY, Reduction
 from nearfield._engine.tile import root_routine, tile_routine
 from nearfield._runtime.compiler import Kernel
@@ -32,7 +33,7 @@ Rows: TypeAlias = Any
 def sweep_ready(reduction: Reduction, distances: Array, job: tuple[Any, ...]) -> int:
     """Run a reduction over a block of ready distances. Returns 1 if one is negative or not finite."""
     pack, none, state_rows = pack_routine(distances.dtype), np.empty(0, distances.dtype), reduction.state_rows
-    return reduction.kernel(pack, READY, 0, none, distances, distances, job, state_rows, scratch(state_rows))
+    return reduction.kernel(pack, READY, 0, none, distances, distances, job, state_rows, scratch(state_rows), 0)
 
 
 class Measure:
@@ -98,6 +99,10 @@ class Measure:
     def fuses(self, records: int, others: int) -> bool:
         """Whether `sweep` works without a block of distances."""
         return False
+
+    def screened(self, others: Rows, count: int, k: int = 0) -> Rows:
+        """The others, readied for sweeps of `count` records in all, for the `k` nearest or else within a radius."""
+        return others
 
     def sweep(self, reduction: Reduction, records: Rows, others: Rows, job: tuple[Any, ...]) -> int:
         """Run a reduction over the (packed) records."""
@@ -187,13 +192,26 @@ class Tiled(Measure):
     def fuses(self, records: int, others: int) -> bool:
         return records > tuning.FEW_RECORDS or not self._needs_many
 
-    def sweep(self, reduction: Reduction, records: Array, others: Array, job: tuple[Any, ...]) -> int:
+    def screened(self, others: Array, count: int, k: int = 0) -> Rows:
+        can = self.geometry.is_euclidean and not self.formula.split
+        if not (can and is_worth_screening(count, len(others), self.columns, self.dtype, k)):
+            return others
+        screen = Screen(others, self.geometry)
+        return screen if screen.is_usable else others
+
+    def sweep(self, reduction: Reduction, records: Array, others: Any, job: tuple[Any, ...]) -> int:
+        done = 0
+        if type(others) is Screen:
+            records = as_rows(records, self.dtype)
+            done, others = others.sweep(reduction, self._sweeping[1], self.parameters, records, job), others.rows
+            if done == len(records):
+                return 0
         if self._needs_many and len(records) <= tuning.FEW_RECORDS:
             return super().sweep(reduction, as_rows(records, self.dtype), others, job)
         (pack, tile), state_rows = self._sweeping, reduction.state_rows
         root = self._root if reduction.on_keys and len(others) * len(records) > tuning.FEW_ROOTS else 0
         memory = scratch(self.columns + state_rows)
-        return reduction.kernel(pack, tile, root, self.parameters, records, others, job, state_rows, memory)
+        return reduction.kernel(pack, tile, root, self.parameters, records, others, job, state_rows, memory, done)
 
     def sweep_tree(self, reduction: Reduction, records: Array, tree: Tree, job: tuple[Any, ...]) -> int:
         floor, queue = floor_routine(self.formula.floor, self.dtype), np.empty(len(tree.boxes), np.int64)
@@ -216,8 +234,9 @@ class Tiled(Measure):
         vars(copy).update(vars(self), for_dense=copy, **attributes)
         return copy
 
-    def with_formula(self, formula: Formula) -> Self:
-        copy = self.changed(formula=formula)
+    def without_root(self) -> Self:
+        """The measure of the formula's `squared`."""
+        copy = self.changed(formula=self.formula.squared, geometry=dataclasses.replace(self.geometry, squares=False))
         for compiled in ("_filling", "_sweeping", "_pairs", "_root"):
             vars(copy).pop(compiled, None)
         return copy

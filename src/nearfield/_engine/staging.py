@@ -140,12 +140,16 @@ def loop(start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterat
         at.value = at.value + step
 
 
+def first_set_bit(word: Value) -> Value:
+    return Value(builder().cttz(word.node, BOOL(1)))
+
+
 @contextlib.contextmanager
 def each_set_bit(word: Value) -> Iterator[Value]:
     """A loop over the positions of the set bits, from the lowest."""
     left = Cell(word)
     with loop_while(lambda: left.value != 0):
-        yield Value(builder().cttz(left.value.node, BOOL(1)))
+        yield first_set_bit(left.value)
         left.value = left.value & (left.value - 1)
 
 

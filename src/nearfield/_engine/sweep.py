@@ -14,8 +14,8 @@ from numba import types
 from nearfield._engine.lanes import advance, call, data, load_panel, panel_lanes, register_lanes, staged, step
 from nearfield._engine.pruning import pruned_kernel
 from nearfield._engine.scratch import SCRATCH, divide_scratch
-from nearfield._engine.staging import Cell, Pointer, loop
-from nearfield._engine.symbolic import INT64, Value, any_lane, lane_bits
+from nearfield._engine.screening import screened_kernel
+from nearfield._engine.symbolic import Value, lane_bits
 from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS
 from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
@@ -49,6 +49,10 @@ class Reduction:
     bound_row: int = 0
     """The one of them beyond which a distance cannot matter."""
     on_keys: bool = False
+    take: Kernel | None = None
+    """`take(job, state, record, lane, other, distance, spare)` folds one pair, in any order, for a screen."""
+    keeps: int = 0
+    """How many nearest rows it keeps, in its state alone until `finish`; 0 if its bound is a radius."""
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -57,6 +61,10 @@ class Reduction:
     @cached_property
     def pruned(self) -> Kernel:
         return pruned_kernel(self)
+
+    @cached_property
+    def screened(self) -> Kernel:
+        return screened_kernel(self)
 
 
 @helper
@@ -70,15 +78,6 @@ def always_sure(
 ) -> bool:
     """The `finish` of a reduction that writes as it folds."""
     return True
-
-
-def rows_within(tile: Pointer, count: Value, bound: Value, strictly: bool) -> Value:
-    """A word with bit j set if row j of the tile is within `bound` in any lane. It never branches on data."""
-    word = Cell(0)
-    with loop(0, count) as back:
-        row = (tile + (count - 1 - back) * tile.panel_lanes).load(tile.panel_lanes)
-        word.value = word.value + word.value + any_lane(row < bound if strictly else row <= bound).to(INT64)
-    return word.value
 
 
 @staged
@@ -98,9 +97,10 @@ def _read_ready(pack: int, records: Native, record: int, lanes: int, first: int,
 
 
 def _sweep_kernel(reduction: Reduction) -> Kernel:
-    """`kernel(pack, tile, root, parameters, records, others, job, state_rows, memory)`.
+    """`kernel(pack, tile, root, parameters, records, others, job, state_rows, memory, done)`.
 
-    It returns 1 if a result may not be finite. Given a `root` routine it ranks on keys where it can.
+    It skips the first `done` records, and returns 1 if a result may not be finite. Given a `root` routine it ranks on
+    keys where it can.
     """
     start, fold, finish = reduction.start, reduction.fold, reduction.finish
 
@@ -114,6 +114,7 @@ def _sweep_kernel(reduction: Reduction) -> Kernel:
         job: Native,
         state_rows: int,
         memory: Native,
+        done: int,
     ) -> int:
         given, ready = data(parameters), tile == READY
         width, other_count = (0, records.shape[1]) if ready else (records.shape[1], len(others))
@@ -124,7 +125,7 @@ def _sweep_kernel(reduction: Reduction) -> Kernel:
         group = max(room // (width + state_rows), 1) * size
         states = advance(panels, group * width)
         not_finite = redone = 0
-        for top in range(0, len(records), group):
+        for top in range(done, len(records), group):
             count = min(group, len(records) - top)
             if not ready:
                 call(
@@ -136,10 +137,10 @@ def _sweep_kernel(reduction: Reduction) -> Kernel:
                     width,
                     panels,
                 )
-            pending_root = root if redone < _PATIENCE + top // group // 4 else 0
+            pending_root = root if redone < _PATIENCE + (top - done) // group // 4 else 0
             while True:
                 # One group is enough to find a bad other row, and a bad record has no winner, so it is redone.
-                mode = DISTANCES if not pending_root else UNCHECKED_KEYS if top else KEYS
+                mode = DISTANCES if not pending_root else UNCHECKED_KEYS if top > done else KEYS
                 for lane in range(0, count, size):
                     start(job, advance(states, lane * state_rows), top + lane, min(size, count - lane))
                 for first in range(0, other_count, SWEEP_ROWS):
@@ -175,5 +176,6 @@ def _sweep_kernel(reduction: Reduction) -> Kernel:
         reduction.job,
         types.intp,
         SCRATCH,
+        types.intp,
     )
     return kernel(sweep, arguments, reduction.name)

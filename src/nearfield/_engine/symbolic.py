@@ -179,6 +179,11 @@ class Value:
         """A constant of this type."""
         return constant(number, self.element, self.count)
 
+    def recast(self, element: Any) -> Value:
+        """A vector's bits as lanes of another size."""
+        count = (self.count or 1) * bit_width(self.element) // bit_width(element)
+        return Value(builder().bitcast(self.node, ir.VectorType(element, count)))
+
     def lane(self, at: Value | int) -> Value:
         return Value(builder().extract_element(self.node, integer(at).node))
 

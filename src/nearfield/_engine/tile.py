@@ -20,6 +20,15 @@ UNCHECKED_KEYS, KEYS, DISTANCES = range(3)
 """What a tile writes. Keys lack the root and the rescue; unchecked ones are not even watched for NaN."""
 
 
+def rows_within(tile: Pointer, count: Value, bound: Value, strictly: bool) -> Value:
+    """A word with bit j set if row j of the tile is within `bound` in any lane. It never branches on data."""
+    word = Cell(0)
+    with loop(0, count) as back:
+        row = (tile + (count - 1 - back) * tile.panel_lanes).load(tile.panel_lanes)
+        word.value = word.value + word.value + any_lane(row < bound if strictly else row <= bound).to(INT64)
+    return word.value
+
+
 class _Tiles:
     """Emits the loops of `tile_routine`."""
 

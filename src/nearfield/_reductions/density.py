@@ -10,9 +10,10 @@ from numba import types
 from nearfield._engine.forest import emit_join, emit_root
 from nearfield._engine.lanes import advance, data, staged
 from nearfield._engine.staging import Cell, Pointer, each_set_bit, on_stack, when
-from nearfield._engine.sweep import Reduction, always_sure, rows_within
+from nearfield._engine.sweep import Reduction
 from nearfield._engine.symbolic import INT64, Value, constant, lane_bits, where
-from nearfield._reductions.radius import start_at_radius
+from nearfield._engine.tile import rows_within
+from nearfield._reductions.radius import radius_reduction
 from nearfield._runtime.compiler import Native, array_type, helper
 
 _REALS, _INDICES = array_type(np.dtype(np.float64), 1), array_type(np.dtype(np.intp), 1)
@@ -39,14 +40,7 @@ def _count(job: Native, state: Native, record: int, lanes: int, tile: Native, fi
 @functools.cache
 def counting_reduction(dtype: np.dtype[Any]) -> Reduction:
     """The job is (radius, the others' weights, enough, totals). A total stops growing soon after it is enough."""
-    return Reduction(
-        "counting",
-        dtype,
-        start_at_radius,
-        _count,
-        always_sure,
-        types.Tuple([types.float64, _REALS, types.float64, _REALS]),
-    )
+    return radius_reduction("counting", dtype, _count, [_REALS, types.float64, _REALS])
 
 
 @staged
@@ -73,6 +67,4 @@ def _link(job: Native, state: Native, record: int, lanes: int, tile: Native, fir
 @functools.cache
 def linking_reduction(dtype: np.dtype[Any]) -> Reduction:
     """The job is (radius, the records' numbers, the others' numbers, a forest over those numbers)."""
-    return Reduction(
-        "linking", dtype, start_at_radius, _link, always_sure, types.Tuple([types.float64, *[_INDICES] * 3])
-    )
+    return radius_reduction("linking", dtype, _link, [_INDICES] * 3)

@@ -38,7 +38,9 @@ def _reduction(dtype: np.dtype[Any]) -> Reduction:
         keep_nearest(job, state, record, lanes, tile, first, count)
 
     groups = array_type(GROUP, 1)
-    return dataclasses.replace(nearest, name="foreign", fold=fold, job=types.Tuple([*nearest.job, groups, groups]))
+    return dataclasses.replace(
+        nearest, name="foreign", fold=fold, take=None, job=types.Tuple([*nearest.job, groups, groups])
+    )
 
 
 def nearest_foreign(records: Rows, others: Rows, measure: Measure, own: Array, groups: Array) -> tuple[Array, Array]:

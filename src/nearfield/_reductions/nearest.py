@@ -3,6 +3,7 @@
 The state of a panel is k values in order, the last value that they beat, and the bits of their k indices.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -13,8 +14,9 @@ from numba import types
 
 from nearfield._engine.lanes import advance, call, data, panel_lanes, staged, step
 from nearfield._engine.staging import Cell, Pointer, each_set_bit, loop, on_stack, when
-from nearfield._engine.sweep import Reduction, rows_within
+from nearfield._engine.sweep import Reduction
 from nearfield._engine.symbolic import INT64, Value, any_lane, constant, greater, lane_bits, lane_numbers, lesser, where
+from nearfield._engine.tile import rows_within
 from nearfield._runtime.compiler import Native, array_type, helper
 
 MOST_KEPT = 256
@@ -26,11 +28,12 @@ _MOST_IN_REGISTERS = 2
 class _Lists:
     """The state at `start`. A constant `k` unrolls the loops over the ranks."""
 
-    def __init__(self, start: Pointer, k: Value | int) -> None:
+    def __init__(self, start: Pointer, k: Value | int, one_lane: bool = False) -> None:
         self.start, self.k, self.lanes = start, k, start.panel_lanes
+        self._count = None if one_lane else self.lanes
 
     def __getitem__(self, row: Value | int) -> Value:
-        return (self.start + row * self.lanes).load(self.lanes)
+        return (self.start + row * self.lanes).load(self._count)
 
     def __setitem__(self, row: Value | int, value: Value) -> None:
         (self.start + row * self.lanes).store(value)
@@ -103,7 +106,7 @@ class _Lists:
 
 
 @functools.cache
-def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any]:
+def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any, Any]:
     def lists(start: Pointer, k: Value) -> _Lists:
         return _Lists(start, fixed or k)
 
@@ -138,6 +141,12 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any]:
     fold_tile = staged(emit_fold, types.none)
 
     @staged
+    def take_pair(state: Pointer, k: Value, lane: Value, other: Value, distance: Value) -> None:
+        own = _Lists(state + lane, fixed or k, one_lane=True)
+        with contextlib.nullcontext() if fixed else when(distance <= own[k - 1]):
+            own.admit(distance, other.to(distance.bits.element), in_order=False)
+
+    @staged
     def write(
         values: Pointer, state: Pointer, k: Value, lanes: Value, index: Pointer, distance: Pointer, steps: Any
     ) -> None:
@@ -163,6 +172,10 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any]:
         fold_tile(state, len(job[0]), lanes, tile, first, count, data(job[-1]))
 
     @helper
+    def take(job: Native, state: Native, record: int, lane: int, other: int, distance: float, spare: Native) -> None:
+        take_pair(state, len(job[0]), lane, other, distance)
+
+    @helper
     def finish(
         job: Native, state: Native, record: int, lanes: int, root: int, width: int, parameters: Native, spare: Native
     ) -> bool:
@@ -176,7 +189,7 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any]:
         write(spare if root else state, state, k, lanes, index_at, distance_at, steps)
         return True
 
-    return start, fold, finish
+    return start, fold, finish, take
 
 
 @functools.lru_cache(maxsize=256)
@@ -187,12 +200,15 @@ def nearest_reduction(k: int, dtype: np.dtype[Any], in_order: bool = True) -> Re
     """
     fixed, index = k if k <= _MOST_IN_REGISTERS else None, np.dtype(np.intp)
     job = [array_type(index, writable=True), array_type(dtype, writable=True), array_type(index, 1)]
+    *helpers, take = _helpers(fixed, in_order)
     return Reduction(
         f"nearest {fixed} {in_order}",
         dtype,
-        *_helpers(fixed, in_order),
+        *helpers,
         types.Tuple(job[:2] if in_order else job),
         state_rows=2 * k + 1,
         bound_row=k - 1,
         on_keys=k <= _MOST_KEPT_AS_KEYS,
+        take=take,
+        keeps=k,
     )

@@ -11,9 +11,11 @@ from numba import types
 from nearfield._engine.kdtree import Tree
 from nearfield._engine.lanes import data, staged
 from nearfield._engine.measure import Array, Measure, Table, Tiled
+from nearfield._engine.screening import taking_by
 from nearfield._engine.staging import Cell, Pointer, each_set_bit, when
-from nearfield._engine.sweep import Reduction, always_sure, rows_within
+from nearfield._engine.sweep import Reduction, always_sure
 from nearfield._engine.symbolic import INT64, Value, intrinsic, lane_bits, lane_numbers, where
+from nearfield._engine.tile import rows_within
 from nearfield._inputs.tables import take_rows
 from nearfield._reductions.matrix import resident
 from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
@@ -50,7 +52,7 @@ def _append(state: Pointer, tile: Pointer, record: Value, first: Value, count: V
 
 
 @helper
-def start_at_radius(job: Native, state: Native, record: int, lanes: int) -> None:
+def _start_at_radius(job: Native, state: Native, record: int, lanes: int) -> None:
     _set_radius(state, lanes, job[0])
 
 
@@ -62,10 +64,16 @@ def _fold(job: Native, state: Native, record: int, lanes: int, tile: Native, fir
     )
 
 
+def radius_reduction(name: str, dtype: np.dtype[Any], fold: Kernel, rest_of_job: list[Any]) -> Reduction:
+    """One whose job starts with a radius, and which writes as it folds."""
+    job = types.Tuple([types.float64, *rest_of_job])
+    return Reduction(name, dtype, _start_at_radius, fold, always_sure, job, take=taking_by(fold))
+
+
 @functools.cache
 def _reduction(dtype: np.dtype[Any]) -> Reduction:
     arrays = [array_type(kind, 1, writable=True) for kind in (_PLACE, _PLACE, dtype, _INDEX)]
-    return Reduction("radius", dtype, start_at_radius, _fold, always_sure, types.Tuple([types.float64, *arrays]))
+    return radius_reduction("radius", dtype, _fold, arrays)
 
 
 def largest_within(radius: float, dtype: np.dtype[Any]) -> float:
@@ -84,7 +92,7 @@ def for_threshold(measure: Measure, radius: float) -> tuple[Measure, float]:
     key = real(bound) ** 2 * (1 + 8 * limits.eps)
     while np.sqrt(key) > bound:
         key = np.nextafter(key, real(0))
-    return measure.with_formula(squared), float(key)
+    return measure.without_root(), float(key)
 
 
 class Hits(NamedTuple):
@@ -126,7 +134,7 @@ def _hits_of_all(records: Table, others: Table, measure: Measure, collector: _Co
     reduction, count = _reduction(measure.dtype), records.shape[0]
 
     def of_part(part: slice) -> list[Hits]:
-        kept = measure.rows(others[part]) if shares_parts else resident(others[part], measure)
+        kept = measure.rows(others[part]) if shares_parts else measure.screened(resident(others[part], measure), count)
 
         def of_block(block: slice) -> Hits:
             sweep = functools.partial(measure.sweep, reduction, measure.rows(records[block], True), kept)

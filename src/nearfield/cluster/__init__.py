@@ -6,6 +6,7 @@ from nearfield.cluster._fuzzy import FuzzyCMeans
 from nearfield.cluster._hierarchy import AgglomerativeClustering, DivisiveClustering, linkage
 from nearfield.cluster._kmeans import KMeans
 from nearfield.cluster._kmedoids import KMedoids
+from nearfield.cluster._plusplus import kmeans_plusplus
 from nearfield.cluster._scan import Scan, scan_k
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "KMeans",
     "KMedoids",
     "Scan",
+    "kmeans_plusplus",
     "linkage",
     "scan_k",
 ]

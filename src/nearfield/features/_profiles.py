@@ -7,7 +7,7 @@ import numpy as np
 from nearfield._api.centers import explain_failed_weights
 from nearfield._api.ranking import against_centers, undefined
 from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array, Measure, sweep_ready
+from nearfield._engine.measure import Array, sweep_ready
 from nearfield._inputs.checks import require_finite
 from nearfield._inputs.tables import take_rows
 from nearfield._reductions.nearest import nearest_reduction
@@ -51,11 +51,6 @@ class Layout(NamedTuple):
         return [name for feature in self.features for name in self.names_of(feature)]
 
 
-def _squares_factor(measure: Measure) -> float:
-    """Times a distance, the squared length between prepared rows; 0 if the distance is that length itself."""
-    return 0.0 if measure.geometry.squares else 2.0 if measure.geometry.centre == "direction" else 1.0
-
-
 def walls_between(centers: Any, metric: Any, params: dict[str, Any]) -> Array:
     """1 / (2 |c_k - c_j|) for each two centres, and NaN where they coincide and so have no wall."""
     table, others, measure, _ = against_centers(centers, centers, metric, params, 1)
@@ -65,7 +60,7 @@ def walls_between(centers: Any, metric: Any, params: dict[str, Any]) -> Array:
             "are not flat. Use 'gap'."
         )
     apart = measure.block(measure.rows(table[:]), measure.rows(others[:]))[0].astype(np.float64)
-    lengths = np.sqrt(apart * factor) if (factor := _squares_factor(measure)) else apart
+    lengths = np.sqrt(apart * factor) if (factor := measure.geometry.squares_factor) else apart
     return np.divide(0.5, lengths, out=np.full_like(lengths, np.nan), where=lengths > 0)
 
 
@@ -99,7 +94,7 @@ def feature_rows(
             row = int(np.isnan(weights[:, 0]).argmax())
             explain_failed_weights(profiles[row], block.start + row, used)
         layout_kernel(dtype)(
-            profiles, weights, index, distance, layout.places, reach, _squares_factor(measure), out[block]
+            profiles, weights, index, distance, layout.places, reach, measure.geometry.squares_factor, out[block]
         )
 
     row_ns = layout.centers * (measure.pair_ns + 1) + 2 * measure.row_ns + layout.width / 2

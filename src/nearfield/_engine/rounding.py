@@ -1,0 +1,183 @@
+"""Rows rounded to small integers, and a certain lower bound on the squared distance between two such rows.
+
+A rounded row is `step * digits`. Its digits are packed into 32-bit words, which travel as float32 so that packing
+and the tile serve them unchanged. The EXTRAS follow them.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numpy.typing import NDArray
+
+from nearfield._engine.blocks import row_blocks
+from nearfield._engine.formula import Formula, Given
+from nearfield._engine.lanes import call, data, staged, step
+from nearfield._engine.staging import Cell, Pointer, along_row, fold_row, loop
+from nearfield._engine.symbolic import (
+    FLOATS,
+    INT32,
+    Value,
+    across_lanes,
+    call_llvm,
+    constant,
+    greater,
+    greater_size,
+    where,
+)
+from nearfield._engine.tuning import DIGIT_BITS, PREFETCH_BYTES, READ_NS, REGISTER_BYTES, ROUND_NS
+from nearfield._runtime import threads
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
+
+WORD = np.dtype(np.float32)
+EXTRAS = 4
+SQUARES, STEP, BIAS, ERROR = range(EXTRAS)
+"""|row|^2 (1 - KEY_ERROR); the step; what unsigned digits add to a product with it; |row - rounded row| or more."""
+
+KEY_ERROR = 1e-6
+"""float32 takes |x|^2 + |y|^2 - 2 x.y to within 9 roundings of |x|^2 + |y|^2, which is about half of this."""
+
+SMALLEST, LARGEST = 1e-15, 1e15
+"""Squares stay in range between these. Smaller rows round coarsely, and a larger one has an infinite error."""
+
+MOST_COLUMNS = 1 << 14
+"""Up to here a row's error is at most about half its length."""
+
+_DIGIT, _PER_WORD, _LANES = ir.IntType(DIGIT_BITS), 32 // DIGIT_BITS, REGISTER_BYTES // 4
+_UNSIGNED = 128 if DIGIT_BITS == 8 else 0  # the 8-bit instruction takes one side unsigned
+_SHIFTER = 1.5 * 2**23  # adding it rounds to an integer, which the low bits then hold
+_SAMPLE = 31
+
+
+def rounded_width(columns: int) -> int:
+    return -(-columns // _PER_WORD) + EXTRAS
+
+
+def _add_products(total: Value, x: Value, y: Value) -> Value:
+    """In each lane, the total plus the products of the digits of two words."""
+    assert total.count
+    if total.count > _LANES:
+        halves = [[*range(at, at + _LANES)] for at in (0, _LANES)]
+        low, high = (_add_products(*(each.shuffled(half) for each in (total, x, y))) for half in halves)
+        return low.shuffled([*range(total.count)], high)
+    if DIGIT_BITS == 8:
+        name = f"x86.avx512.vpdpbusd.{REGISTER_BYTES * 8}"
+        return Value(call_llvm(name, total.node.type, total.node, x.bits.node, y.bits.node))
+    # LLVM makes one instruction of this where the CPU has one.
+    products = x.recast(_DIGIT).to(INT32) * y.recast(_DIGIT).to(INT32)
+    return total + (products.shuffled([*range(0, 2 * _LANES, 2)]) + products.shuffled([*range(1, 2 * _LANES, 2)]))
+
+
+class _Products(Value):
+    """A term that is made only as it is added to a total, as the instruction does both."""
+
+    def __init__(self, x: Value, y: Value) -> None:
+        super().__init__(constant(0, INT32, x.count).node)
+        self.words = x, y
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundedKey(Formula):
+    """At most the squared distance between two rounded rows, and less by at most 2 KEY_ERROR (|x|^2 + |y|^2)."""
+
+    extras = EXTRAS
+
+    def term(self, x: Value, y: Value, given: Given) -> Any:
+        return _Products(x, y)
+
+    def combine(self, total: Value, term: Value) -> Any:
+        return _add_products(total, *term.words) if isinstance(term, _Products) else total + term
+
+    def finish(self, total: Value, given: Given) -> Any:
+        x, y = given.x, given.y
+        product = ((total - y[BIAS].bits if _UNSIGNED else total).real * y[STEP]).rounded
+        return (y[SQUARES] + product * (-2 * x[STEP]).rounded) + x[SQUARES]
+
+
+def _round_row(row: Pointer, columns: Value, frame: Pointer, levels: Value, offset: Value, out: Pointer) -> None:
+    def cells(at: Value, valid: Value | None) -> Value:
+        cell, origin, scale = ((start + at).load(_LANES, valid) for start in (row, frame, frame + columns))
+        return ((cell * 4 - origin) * scale).rounded.to(FLOATS[32])
+
+    zero = constant(0, FLOATS[32], _LANES)
+    largest = fold_row(columns, zero, greater_size, lambda at, valid: abs(cells(at, valid)))
+    unit = (greater(largest, SMALLEST) / levels).rounded
+    per_unit, errors = levels / greater(largest, SMALLEST), Cell(zero)
+    sums, squares = Cell(zero.bits), Cell(zero.bits)
+
+    def put(at: Value, valid: Value | None) -> None:
+        (row + at + PREFETCH_BYTES // row.itemsize).prefetch()
+        cell = cells(at, valid)
+        shifted = cell * per_unit + _SHIFTER
+        digits, error = shifted.bits - zero.like(_SHIFTER).bits, cell - (shifted - _SHIFTER) * unit
+        errors.value, squares.value = errors.value + error * error, squares.value + digits * digits
+        sums.value = sums.value + digits
+        words = (digits.to(_DIGIT) + offset).recast(FLOATS[32])
+        (out + _words(at)).store(words, None if valid is None else _words(valid))
+
+    along_row(columns, _LANES, put)
+    squared = (across_lanes(Value.__add__, squares.value).to(FLOATS[32]) * unit * unit).rounded
+    # The margins cover the rounding of the sum of the errors, and that of the cells themselves.
+    error = np.sqrt(across_lanes(Value.__add__, errors.value)) * 1.001 + np.sqrt(squared) * 1e-6
+    extras = out + _words(columns)
+    (extras + SQUARES).store(squared * (1 - KEY_ERROR))
+    (extras + STEP).store(unit)
+    (extras + BIAS).store((across_lanes(Value.__add__, sums.value) * _UNSIGNED).as_float)
+    (extras + ERROR).store(where(largest < LARGEST, error, math.inf))
+
+
+def _words(digits: Value) -> Value:
+    return (digits + (_PER_WORD - 1)) >> (_PER_WORD.bit_length() - 1)
+
+
+@staged
+def _round_rows(rows: Pointer, row_step: Value, count: Value, columns: Value, frame: Pointer, *target: Any) -> int:
+    in_lanes, out = target
+    # No sum of products may pass 2^31.
+    levels = np.minimum(np.floor(np.sqrt(2e9 / columns.to(FLOATS[32]))), 2.0 ** (DIGIT_BITS - 1) - 1)
+    with loop(0, count) as at:
+        own = out + at * (_words(columns) + EXTRAS)
+        _round_row(rows + at * row_step, columns, frame, levels, in_lanes * _UNSIGNED, own)
+    return 0
+
+
+def _round(rows: Native, row_step: int, count: int, columns: int, frame: Native, in_lanes: int, out: Native) -> Native:
+    return _round_rows(rows, row_step, count, columns, frame, in_lanes, out)
+
+
+@functools.cache
+def round_routine(dtype: np.dtype[Any]) -> int:
+    """The address of the routine that rounds rows, either to lie `in_lanes` or to be broadcast."""
+    real, size = pointer_type(dtype), types.intp
+    return routine(_round, (real, size, size, size, real, size, pointer_type(WORD)))
+
+
+def _round_block(address: int, rows: Native, frame: Native, out: Native) -> None:
+    call(address, data(rows), step(rows), len(rows), rows.shape[1], data(frame), 0, data(out))
+
+
+@functools.cache
+def _round_kernel(dtype: np.dtype[Any]) -> Kernel:
+    return kernel(_round_block, (types.intp, array_type(dtype), array_type(dtype), array_type(WORD, writable=True)))
+
+
+def frame_of(rows: NDArray[Any], scales: Any) -> NDArray[Any]:
+    """What to take from four times a row, and to multiply the rest by, to centre it among these and scale it.
+
+    With the factor of 4, a row overflows here before its difference from another row could.
+    """
+    sample, frame = np.sort(rows[:: -(-len(rows) // _SAMPLE)], axis=0), np.empty((2, rows.shape[1]), rows.dtype)
+    with np.errstate(over="ignore", under="ignore"):
+        frame[0], frame[1] = sample[len(sample) // 2] * 4, scales / 4
+    return frame
+
+
+def rounded(rows: NDArray[Any], frame: NDArray[Any]) -> NDArray[Any]:
+    out, address = np.empty((len(rows), rounded_width(rows.shape[1])), WORD), round_routine(rows.dtype)
+    blocks = row_blocks(len(rows), ROUND_NS + rows[0].nbytes * READ_NS)
+    threads.run(lambda block: _round_kernel(rows.dtype)(address, rows[block], frame, out[block]), blocks)
+    return out

@@ -1,0 +1,158 @@
+"""The sweep for many columns: screen on rounded rows, and measure only the pairs that are left.
+
+Those are measured by the metric's own tile, as their differences against a row of zeros. So the screen only skips
+work, and cannot change a result.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from nearfield._engine.lanes import advance, call, data, panel_lanes, staged, step
+from nearfield._engine.packing import transpose_strip
+from nearfield._engine.rounding import WORD
+from nearfield._engine.scratch import SCRATCH, divide_scratch
+from nearfield._engine.shortlist import LANES, LEAST, RECORD_BITS, note_reach
+from nearfield._engine.staging import Pointer, loop
+from nearfield._engine.symbolic import FLOATS, Value, builder, lane_numbers, lesser, where
+from nearfield._engine.tile import DISTANCES
+from nearfield._engine.tuning import SCREEN_GROUP, SCREEN_SPAN
+from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel, pointer_type, routine
+
+_RECORD = (1 << RECORD_BITS) - 1
+
+
+class _Difference(NamedTuple):
+    """Reads as a row does."""
+
+    x: Pointer
+    y: Pointer
+
+    def __add__(self, offset: Any) -> "_Difference":  # type: ignore[override]
+        return _Difference(self.x + offset, self.y + offset)
+
+    def load(self, count: int, valid: Value | None = None) -> Any:
+        return self.x.load(count, valid) - self.y.load(count, valid)
+
+
+def _emit_differences(pairs: Pointer, count: Value, width: Value, panel: Pointer, *tables: Any) -> int:
+    records, record_step, others, other_step = tables
+    with loop(0, count, panel.register_lanes) as first:
+        own = [pairs[lesser(first + at, count - 1)] for at in range(panel.register_lanes)]
+        strip: list[Any] = [
+            _Difference(records + (pair & _RECORD) * record_step, others + (pair >> RECORD_BITS) * other_step)
+            for pair in own
+        ]
+        transpose_strip(strip, width, lambda at, column: (panel + (first + at * panel.panel_lanes)).store(column))
+    return 0
+
+
+_pack_differences = staged(_emit_differences, types.intp)
+
+
+def _differences(
+    pairs: Native, count: int, width: int, panel: Native, x: Native, x_step: int, y: Native, y_step: int
+) -> Native:
+    return _pack_differences(pairs, count, width, panel, x, x_step, y, y_step)
+
+
+@functools.cache
+def differences_routine(dtype: np.dtype[Any]) -> int:
+    """The address of the routine that packs x - y of up to a panel's worth of listed pairs."""
+    real, size = pointer_type(dtype), types.intp
+    return routine(_differences, (pointer_type(np.dtype(np.int64)), size, size, real, real, size, real, size))
+
+
+@staged
+def _alone(row: Pointer, lane: Value, distance: Value) -> None:
+    """A row of a tile in which the other lanes count for nothing."""
+    row.store(where(lane_numbers(row.panel_lanes) == lane, distance, math.nan))
+
+
+def taking_by(fold: Kernel) -> Kernel:
+    """The `take` of a reduction that ignores NaN, and the order of the rows."""
+
+    def take(job: Native, state: Native, record: int, lane: int, other: int, distance: float, spare: Native) -> None:
+        _alone(spare, lane, distance)
+        fold(job, state, record, lane + 1, spare, other, 1)
+
+    return helper(take)
+
+
+@staged
+def _as_words(start: Pointer) -> Pointer:
+    return Pointer(builder().bitcast(start.node, FLOATS[32].as_pointer()), FLOATS[32])
+
+
+def scratch_columns(columns: int, rounded_width: int, k: int, state_rows: int) -> int:
+    """The differences, the keys, and for each word panel of a group: its rows, itself, notes and two states."""
+    return columns + SCREEN_SPAN + SCREEN_GROUP // LANES * (2 * rounded_width + LEAST + k + 2 * state_rows)
+
+
+def screened_kernel(reduction: Any) -> Kernel:
+    """`kernel(routines, parameters, records, others, screen, budget, job, layout, lists, memory)`.
+
+    It returns how many records it has done. It stops at a group that it cannot do within the budget, before anything
+    of that group is written.
+    """
+    start, take, finish = reduction.start, reduction.take, reduction.finish
+
+    def screened(
+        routines: Native, parameters: Native, records: Native, others: Native, screen: Native,
+        budget: Native, job: Native, layout: Native, lists: Native, memory: Native,
+    ) -> int:  # fmt: skip
+        round_rows, pack, word_tile, shortlist, choose, differences, tile = routines
+        (frame, rounded, errors, zeros, factor), (most_listed, most_measured) = screen, budget
+        (state_rows, bound_row, k), pairs, chosen, pair_keys = layout, data(lists[0]), data(lists[1]), data(lists[2])
+        given, width, words = data(parameters), records.shape[1], rounded.shape[1]
+        results, panel, _ = divide_scratch(memory, given)
+        size = panel_lanes(given)
+        row, states = advance(results, size), advance(panel, width * size)
+        keys = _as_words(advance(states, SCREEN_GROUP * state_rows))
+        notes = advance(keys, SCREEN_SPAN * LANES)
+        panels = advance(notes, (LEAST + k) * SCREEN_GROUP)
+        rows = advance(panels, words * SCREEN_GROUP)
+        top = 0
+        while top < len(records):
+            count = min(max(top, LANES), SCREEN_GROUP, len(records) - top)  # the first groups are a trial
+            group, listed, measured = advance(data(records), top * step(records)), 0, 0
+            call(round_rows, group, step(records), count, width, data(frame), 1, rows)
+            call(pack, rows, words, 1, count, words, panels)
+            for lane in range(0, count, size):
+                start(job, advance(states, lane * state_rows), top + lane, min(size, count - lane))
+            for is_first in range(1 if k else 0, -1, -1):
+                for lane in range(0, count, size):
+                    note_reach(
+                        notes, panels, words, lane, advance(states, lane * state_rows + bound_row * size), factor
+                    )
+                if is_first or not k:
+                    listed = call(
+                        shortlist, word_tile, panels, count, data(rounded), len(rounded), words, k,
+                        data(errors), notes, keys, pairs, pair_keys, chosen, most_listed * max(count, LANES),
+                    )  # fmt: skip
+                found = call(choose, is_first, listed, pairs, pair_keys, notes, data(rounded), words, chosen)
+                measured += found
+                if listed < 0 or measured > most_measured * max(count, LANES):
+                    return top
+                for first in range(0, found, size):
+                    batch, lanes = advance(chosen, first), min(size, found - first)
+                    call(differences, batch, lanes, width, panel, group, step(records), data(others), step(others))
+                    call(tile, panel, lanes, data(zeros), 0, 1, width, given, results, size, 0, DISTANCES)
+                    for at in range(lanes):
+                        lane, own, other = batch[at] & _RECORD & -size, batch[at] & (size - 1), batch[at] >> RECORD_BITS
+                        take(job, advance(states, lane * state_rows), top + lane, own, other, results[at], row)
+            for lane in range(0, count, size):
+                state = advance(states, lane * state_rows)
+                finish(job, state, top + lane, min(size, count - lane), 0, width, given, row)
+            top += count
+        return top
+
+    size, rows, reals = types.intp, array_type(reduction.dtype), array_type(reduction.dtype, 1)
+    screen = types.Tuple([rows, array_type(WORD), array_type(WORD, 1), reals, types.float64])
+    lists = types.Tuple([array_type(np.dtype(kind), 1) for kind in (np.int64, np.int64, WORD)])
+    routines, budget, layout = (types.UniTuple(size, length) for length in (7, 2, 3))
+    arguments = routines, reals, rows, rows, screen, budget, reduction.job, layout, lists, SCRATCH
+    return kernel(screened, arguments, reduction.name)
