@@ -26,7 +26,7 @@ def _result_and_seconds(call):
 def _agreement(race, name, theirs, ours):
     """A peer's rounding may rank a few near-ties the other way."""
     slack = (2e-3 if name.endswith(INEXACT) else 1e-6) * np.nanmax(np.abs(ours), initial=0)
-    return np.isclose(race.answer(theirs), ours, rtol=race.tolerance, atol=slack).mean()
+    return np.isclose(race.answer(theirs), ours, rtol=race.tolerance, atol=slack + race.slack).mean()
 
 
 def score(case):

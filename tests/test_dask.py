@@ -143,7 +143,7 @@ if __name__ == "__main__":
         X = lazy.compute()
         assert (nf.nearest_two(lazy, X[:9]).gap.compute() == nf.nearest_two(X, X[:9]).gap).all()
         model = KMeans(80, init=X[:80], max_iter=8, tol=0)
-        calm, steps, step = model.fit(lazy).cluster_centers_, [], _distributed.OnWorkers.step
+        calm, steps, step = model.fit(lazy).cluster_centers_, [], _distributed.OnWorkers.sums
         victim = next(iter(client.run(os.getpid).values()))
 
         def killing(*arguments):
@@ -152,7 +152,7 @@ if __name__ == "__main__":
                 os.kill(victim, signal.SIGKILL)
             return step(*arguments)
 
-        _distributed.OnWorkers.step = killing
+        _distributed.OnWorkers.sums = killing
         assert (model.fit(lazy).cluster_centers_ == calm).all() and len(steps) == 8
         assert victim not in client.run(os.getpid).values()
         assert np.allclose(model.fit(X).cluster_centers_, calm, rtol=0, atol=1e-12)

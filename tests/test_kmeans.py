@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 
 import nearfield as nf
-from nearfield.cluster import FuzzyCMeans, KMeans, KMedoids, scan_k
+from nearfield.cluster import FuzzyCMeans, KMeans, KMedoids, kmeans_plusplus, scan_k
 
 
 def unit(X):
@@ -205,3 +205,47 @@ def test_scan_k(metric):
     )
     sampled = scan_k(X, [4], metric=metric, silhouette_size=200, random_state=0)
     assert (sampled.elbow, sampled.silhouette[0]) == (None, pytest.approx(scan.silhouette[3], abs=0.02))
+
+
+def textbook_lloyd(X, weights, centers, iterations):
+    for _ in range(iterations):
+        labels = nf.cdist(X, centers).argmin(axis=1)
+        centers = np.array([np.average(X[labels == at], 0, weights[labels == at]) for at in range(len(centers))])
+    return centers
+
+
+@pytest.mark.parametrize("iterations", [2, 7, 60])
+@pytest.mark.parametrize("hazard", ["none", "a far start", "an outlier that leaves", "a heavy record that leaves"])
+def test_running_sums_and_bounds_give_the_textbook_centres(hazard, iterations):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(20_000, 6)) + 3 * rng.integers(3, size=(20_000, 1)), rng.uniform(0.1, 1, 20_000)
+    start = X[10:18].copy()
+    if hazard == "a far start":
+        X -= 3
+        start = 1e7 * np.vstack([np.eye(6)[:4], -np.eye(6)[:4]])
+    elif hazard == "an outlier that leaves":  # row 1 joins the crowd at first, and row 0 draws a centre nearer to it
+        X[:2], start = [[3e14], [2e14]], np.array([[5e14] * 6, start[1]])
+    elif hazard == "a heavy record that leaves":
+        X[:2], start[0], weights[1] = [[30], [20]], 40, 1e15
+    model = KMeans(len(start), init=start, max_iter=iterations, tol=0).fit(X, sample_weight=weights)
+    expected = textbook_lloyd(X, weights, start, model.n_iter_)
+    assert_allclose(model.cluster_centers_, expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
+def test_kmeans_plusplus_is_the_start_of_kmeans(metric):
+    X = np.random.default_rng(0).normal(size=(9000, 5))
+    centers, rows = kmeans_plusplus(X, 6, metric=metric, random_state=3)
+    assert_array_equal(centers, X[rows])
+    seeded, given = (KMeans(6, metric=metric, init=init, n_init=1, random_state=3) for init in ("k-means++", centers))
+    assert_array_equal(seeded.fit(X).cluster_centers_, given.fit(X).cluster_centers_)
+
+
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+def test_starts_are_drawn_by_weight_across_blocks(init):
+    X, weights = np.arange(200_000.0)[:, None], np.zeros(200_000)
+    weights[[5, 70_000, 199_999]] = 1, 2, 5
+    model = KMeans(3, init=init, n_init=1, max_iter=1, random_state=0).fit(X, sample_weight=weights)
+    assert sorted(model.cluster_centers_.ravel()) == [5, 70_000, 199_999]
+    firsts = [kmeans_plusplus(X, 1, sample_weight=weights, random_state=seed)[1][0] for seed in range(200)]
+    assert_allclose(np.unique(firsts, return_counts=True)[1] / 200, [1 / 8, 2 / 8, 5 / 8], atol=0.08)

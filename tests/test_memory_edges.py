@@ -46,3 +46,15 @@ def test_no_kernel_strays(metric, dtype, at_end, order):
             expected = function(X, Y, **params)
             assert_array_equal(function(A, B, **params), expected)
             assert_array_equal(function(guarded(matrix, at_end, order), metric="precomputed"), expected)
+
+
+@each_dtype
+@pytest.mark.parametrize("at_end", [True, False])
+@pytest.mark.parametrize("columns", [1, 2, 3, 4, 17, 63])
+def test_the_screen_never_strays(columns, at_end, dtype, request):
+    X, Y = (np.random.default_rng(rows).normal(size=(rows, columns)).astype(dtype) for rows in (48, 263))
+    A, B, expected = guarded(X, at_end), guarded(Y, at_end), nf.nearest_two(X, Y)
+    assert_array_equal(nf.nearest_two(A, B), expected)
+    log = request.getfixturevalue("forced")
+    assert_array_equal(nf.nearest_two(A, B), expected)
+    assert sum(done for done, _ in log) == len(X)

@@ -98,8 +98,9 @@ def test_precompile_leaves_nothing_to_compile(tmp_path):
 def test_a_narrower_cpu(name, features):
     if features and (platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in _host_features()):
         pytest.skip("needs AVX2")
-    files = [TESTS / f"test_{topic}.py" for topic in ("sweeps", "hard_cases", "membership", "memory_edges")]
+    files = [TESTS / f"test_{topic}.py" for topic in ("sweeps", "hard_cases", "membership", "memory_edges", "screen")]
     chosen = "(ragged or strays) and (minkowski or jaccard or correlation) or range or root or any_power"
+    chosen += " or (screen and (37 or 100 or ragged or strays) and f4)"
     python(
         "-m",
         "pytest",

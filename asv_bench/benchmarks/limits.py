@@ -9,7 +9,7 @@ from nearfield._runtime.options import thread_count
 
 from .timing import seconds
 
-_BYTES = 256 << 20
+_LEAST_BYTES = 8 << 20  # below this, the time is that of waking the threads
 
 
 @functools.cache
@@ -19,20 +19,19 @@ def _multiply_adds_per_second(dtype, threads):
     return len(square) ** 3 / seconds(lambda: square @ square)
 
 
-@functools.cache
-def _bytes_per_second(threads):
-    """Of reading, and of writing to new pages as a result does."""
-    parts = np.array_split(np.ones(_BYTES // 8, np.int64), threads)
-    with ThreadPoolExecutor(threads) as pool:
-        reading = seconds(lambda: list(pool.map(np.max, parts)))
-        writing = seconds(lambda: list(pool.map(np.ones_like, parts)))
-    return _BYTES / reading, _BYTES / writing
+def _memory_seconds(read, written):
+    """Of one pass over as many bytes, on as many threads."""
+    sources, targets = (np.array_split(np.ones(size // 8, np.int64), thread_count()) for size in (read, written))
+
+    def move(source, target):
+        source.max(initial=0)
+        target.view(np.uint8).fill(1)
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return seconds(lambda: list(pool.map(move, sources, targets)), 0.05) if read + written > _LEAST_BYTES else 0
 
 
 def least_seconds(multiply_adds, dtype, read, written):
     """The time, and which limit sets it."""
-    reading, writing = _bytes_per_second(thread_count())
-    return max(
-        (multiply_adds / _multiply_adds_per_second(dtype, thread_count()), "arithmetic"),
-        (read / reading + written / writing, "memory"),
-    )
+    arithmetic = multiply_adds / _multiply_adds_per_second(dtype, thread_count())
+    return max((arithmetic, "arithmetic"), (_memory_seconds(read, written), "memory"))

@@ -5,18 +5,25 @@ A name that ends in INEXACT takes distances from dot products, which cancel.
 
 import importlib
 import importlib.util
+import os
 
 import numpy as np
 from scipy import sparse
 from scipy.cluster import vq
 from scipy.spatial import KDTree, distance
 from sklearn import cluster, metrics, neighbors
+from threadpoolctl import threadpool_info
 
 import nearfield as nf
 from nearfield._runtime.options import thread_count
 
 INEXACT = "*"
 _MOST_CELLS = 500_000_000  # in a matrix that a peer may hold
+
+# faiss's own OpenBLAS takes a recent CPU for an ancient one, and is then four times slower. Tell it what NumPy's found.
+for _library in threadpool_info():
+    if _library["internal_api"] == "openblas":
+        os.environ.setdefault("OPENBLAS_CORETYPE", _library["architecture"])
 
 
 def installed(module, **calls):
@@ -53,7 +60,7 @@ def matrices(X, Y, params):
         settings = {"threads": thread_count(), "out_dtype": X.dtype.name}
         peers |= installed("simsimd", SimSIMD=lambda peer: peer.cdist(X, Y, metric, **settings))
         theirs = metric.replace("cosine", "angular")
-        peers |= installed("numkong", **{"NumKong*": lambda peer: peer.cdist(X, Y, theirs, threads=thread_count())})
+        peers |= installed("numkong", **{"NumKong*": lambda peer: peer.cdist(X, Y, theirs, **settings)})
         peers["scikit-learn*"] = lambda: (
             metrics.pairwise_distances(X, Y, metric)
             if metric != "sqeuclidean"
@@ -66,7 +73,8 @@ def matrices(X, Y, params):
     if _is_array(X, bool) and metric == "jaccard":
         bits = np.packbits(X, axis=1), np.packbits(Y, axis=1)  # beforehand, which nearfield cannot
         peers |= installed(
-            "numkong", NumKong=lambda peer: peer.cdist(*bits, metric, dtype="uint1", threads=thread_count())
+            "numkong",
+            NumKong=lambda peer: peer.jaccards_packed(bits[0], peer.hammings_pack(bits[1]), threads=thread_count()),
         )
     return peers
 

@@ -23,6 +23,8 @@ class Race:
     answer: Callable = np.asarray
     """Brings a result into a form that can be compared."""
     tolerance: float = 1e-4
+    slack: np.ndarray | float = 0
+    """An absolute tolerance for each cell of the answer."""
     references: dict[str, Callable] = field(default_factory=dict)
     """Timed, but with no answer to compare."""
     work: tuple | None = None
@@ -34,9 +36,7 @@ def _work(X, Y, params, cells, indices=0):
     if (
         params["metric"] not in ("euclidean", "cosine")
         or sparse.issparse(X)
-        or (X.shape[1] <= 12
-        and indices
-        and len(Y) > 200)
+        or (X.shape[1] <= 12 and indices and len(Y) > 200)
     ):
         return None  # there is no plain count of the arithmetic, or a tree may skip most of it
     X, Y = np.asarray(X), np.asarray(Y)
@@ -64,21 +64,19 @@ def similarity(X, Y, params):
 
 
 def _search(X, Y, params, k, ours):
-    """Ties may go either way, so dense answers are compared by their distances."""
-    peers = kth_nearest(X, Y, params["metric"], k)
+    """Ties may go either way, so answers are compared by squared distance, to within a dot product's rounding."""
+    peers, metric = kth_nearest(X, Y, params["metric"], k), params["metric"]
     if k <= 2:
         peers |= from_matrix(X, Y, params, lambda d: d.argmin(axis=1) if k == 1 else d.argpartition(1, axis=1)[:, 1])
+    if sparse.issparse(X) and not sparse.issparse(Y):
+        return Race(ours, peers)
+    cells, others = (each if sparse.issparse(each) else np.asarray(each) for each in (X, Y))
 
     def answer(index):
-        return (
-            nf.paired(X, Y[index], **params)
-            if sparse.issparse(Y)
-            else index
-            if sparse.issparse(X)
-            else nf.paired(np.asarray(X), np.asarray(Y)[index], **params)
-        )
+        return nf.paired(cells, others[index], metric) ** (2 if metric == "euclidean" else 1)
 
-    return Race(ours, peers, answer, tolerance=1e-3, work=_work(X, Y, params, k, k))
+    slack = 32 * np.finfo(cells.dtype).eps * ((cells * cells).sum(axis=1) if metric == "euclidean" else 1)
+    return Race(ours, peers, answer, slack=slack, work=_work(X, Y, params, k, k))
 
 
 def nearest(X, Y, params):

@@ -11,10 +11,13 @@ from numba import types
 
 from nearfield._algorithms.records import Records
 from nearfield._engine.measure import Array, Rows
-from nearfield._engine.tuning import BOUNDS_NS
+from nearfield._engine.packing import picked
+from nearfield._engine.tuning import BOUNDS_NS, HANDOFF_NS
 from nearfield._reductions.search import search_rows
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._runtime.once import cached_property
 
+_SAMPLE = 64
 _MARGIN = 1e-4  # beyond any rounding error, so that the bounds never change a label
 _SLACK_RANGE = 1e-30, 1e38  # within which a float32 has all its digits
 _ROUNDED_DOWN = 1 - 2.0**-22
@@ -30,29 +33,32 @@ def _in_doubt(labels: Native, slack: Native, shifts: Native, rows: Native) -> in
     return count
 
 
-def _store(index: Native, distance: Native, is_squared: bool, rows: Native, labels: Native, slack: Native) -> int:
-    """Put what a search found into the listed rows, or into all if none are. Returns how many labels changed."""
-    changes = 0
+def _store(
+    index: Native, distance: Native, is_squared: bool, rows: Native, labels: Native, slack: Native, moves: Native
+) -> int:
+    """Put what a search found into the listed rows, or all if none are. List the `moves`, and return how many."""
+    count = 0
     for at in range(index.shape[1]):
-        row, room = np.uintp(rows[at] if len(rows) else at), 0.0
-        changes += labels[row] != index[0, at]
-        labels[row] = index[0, at]
+        row, room = rows[at] if len(rows) else at, 0.0
+        former, labels[np.uintp(row)] = labels[np.uintp(row)], index[0, at]
+        moves[np.uintp(count), 0], moves[np.uintp(count), 1] = row, former
+        count += former != index[0, at]
         if len(distance) > 1 and distance[1, at] < np.inf:
             nearest, second = distance[0, at], distance[1, at]
             if is_squared:
                 nearest, second = np.sqrt(nearest), np.sqrt(second)
             room = min(second * (1 - _MARGIN) - nearest * (1 + _MARGIN), _SLACK_RANGE[1])
-        slack[row] = room
-    return changes
+        slack[np.uintp(row)] = room
+    return count
 
 
 @functools.cache
 def _kernels(dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
     labels, slack, rows = (array_type(np.dtype(kind), 1, writable=True) for kind in (np.int32, np.float32, np.intp))
-    found = array_type(np.dtype(np.intp)), array_type(dtype)
+    found, moves = (array_type(np.dtype(np.intp)), array_type(dtype)), array_type(np.dtype(np.int32), writable=True)
     return (
         kernel(_in_doubt, (labels, slack, array_type(np.dtype(np.float64), 1), rows)),
-        kernel(_store, (*found, types.boolean, rows, labels, slack)),
+        kernel(_store, (*found, types.boolean, rows, labels, slack, moves)),
     )
 
 
@@ -68,28 +74,52 @@ class Assignment:
         self.state = np.empty(records.count, np.int64) if state is None else state
         self.labels, self.slack = self.state.view(np.int32)[::2], self.state.view(np.float32)[1::2]
         is_metric = not self.measure.skips_missing and self.measure is self.measure.for_dense
-        self._keeps_bounds = is_metric and clusters > 1 and clusters * self.measure.pair_ns > BOUNDS_NS
+        self._search_ns = clusters * self.measure.pair_ns + self.measure.row_ns
+        self._may_bound = is_metric and clusters > 1 and records.count * self._search_ns > HANDOFF_NS
         self._is_squared = self.measure.geometry.centre in ("mean", "direction") and not self.measure.geometry.squares
-        self._is_first, self._shifts = True, np.empty(0)
+        self._centers, self._shifts = None, np.empty(0)
 
-    def moved(self, shifts: Array | None) -> None:
-        """Say how far each centre has moved since the last pass, or None before the first."""
-        self._is_first = shifts is None
-        if shifts is not None and self._keeps_bounds:
-            lengths = np.sqrt(shifts, dtype=np.float64) if self._is_squared else shifts.astype(np.float64)
-            self._shifts = (lengths + lengths.max()) * (1 + _MARGIN)
+    def _lengths(self, distances: Array) -> Array:
+        """Distances that obey the triangle inequality."""
+        return np.sqrt(distances, dtype=np.float64) if self._is_squared else distances.astype(np.float64)
+
+    @cached_property
+    def _sample(self) -> Rows:
+        return self.measure.rows(self.records.take(np.arange(_SAMPLE) * self.records.count // _SAMPLE)[:])
+
+    def _bounds_pay(self, centers: Rows, shifts: Array) -> bool:
+        """Whether enough of a sample would keep some slack through another such move."""
+        index, distance, _ = search_rows(self._sample, centers, self.measure, 2)
+        nearest, second = self._lengths(distance)
+        spared = np.count_nonzero(second > nearest + 1.5 * shifts[index[0]]) / _SAMPLE
+        return spared * self._search_ns > BOUNDS_NS + (1 - spared) * (self._search_ns / 4 + 1.5 * self.measure.row_ns)
+
+    def move_to(self, centers: Array, shifts: Array | None) -> None:
+        """Ready a pass. `shifts` is how far each centre has moved since the last, or None before the first."""
+        self._centers, self._shifts = None, np.empty(0)
+        if shifts is not None and not shifts.any():
+            return
+        rows = self.measure.rows(centers)
+        if shifts is not None and self._may_bound:
+            lengths = self._lengths(shifts)
+            lengths = (lengths + lengths.max()) * (1 + _MARGIN)
+            self._shifts = lengths if self._bounds_pay(rows, lengths) else self._shifts
+        self._centers = self.measure.screened(rows, self.records.count, 2 if len(self._shifts) else 1)
 
     def forget(self) -> None:
         self.slack[:] = 0
 
-    def update(self, block: slice, rows: Rows, centers: Rows) -> bool:
-        """Whether any label changed in the block, whose records are `rows`."""
+    def update(self, block: slice, rows: Rows) -> Array:
+        """Assign a block, whose records are `rows`. Returns the row in it, and the former label, of each that moved."""
+        if self._centers is None:
+            return np.empty((0, 2), np.int32)
         (in_doubt, store), listed = _kernels(self.measure.dtype), np.empty(0, np.intp)
-        labels, slack = self.labels[block], self.slack[block]
-        if self._keeps_bounds and not self._is_first:
+        labels, slack, is_bounded = self.labels[block], self.slack[block], len(self._shifts) > 0
+        if is_bounded:
             doubted = np.empty(len(labels), np.intp)
             count = in_doubt(labels, slack, self._shifts, doubted)
             if count < 0.9 * len(labels):
-                listed, rows = doubted[:count], rows.take(doubted[:count], axis=0)
-        index, distance, _ = search_rows(rows, centers, self.measure, 1 + self._keeps_bounds)
-        return bool(store(index, distance, self._is_squared, listed, labels, slack)) or self._is_first
+                listed, rows = doubted[:count], picked(rows, doubted[:count])
+        index, distance, _ = search_rows(rows, self._centers, self.measure, 1 + is_bounded)
+        moves = np.empty((index.shape[1], 2), np.int32)
+        return moves[: store(index, distance, self._is_squared, listed, labels, slack, moves)]

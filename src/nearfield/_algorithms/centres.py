@@ -35,12 +35,16 @@ def record_costs(table: Table, measure: Measure, distances: Array, first: int = 
 class Centres:
     """Finds and moves centres for records whose measure has a `centre` rule."""
 
+    is_summed = False
+    """Whether the rule's sums are plain ones of whole records, with each cluster's weight."""
+
     def __init__(self, records: Records) -> None:
         self.records, self.measure, table = records, records.measure, records.table
         self.dtype = table.dtype if self.measure.geometry.centre == "mode" else self.measure.dtype
         if self.measure.geometry.centre in ("mean", "direction"):
             self.means = Means(records)
             self.rule: Rule = self._sparse_means() or self.means
+            self.is_summed = self.rule is self.means and not self.measure.skips_missing
         elif is_sparse(table):
             raise TypeError("sparse X needs a metric whose centre is a mean; use KMedoids, or X.toarray()")
         else:

@@ -1,14 +1,16 @@
-"""Lloyd's iteration. The passes over the records are apart from the loop, so that they can also run on a cluster."""
+"""Lloyd's iteration."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._algorithms.assignment import Assignment
 from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.passes import InMemory, Passes
 from nearfield._engine.measure import Array
-from nearfield._runtime import threads
+from nearfield._engine.tuning import HANDOFF_NS
+
+_CANCELLED = 1e-3  # of what they have held, at which running sums are taken afresh
 
 
 class Fit(NamedTuple):
@@ -18,99 +20,42 @@ class Fit(NamedTuple):
     iterations: int
 
 
-class Outcome(NamedTuple):
-    """Of an exact pass with some centres."""
+class _Steps:
+    """Means follow from running sums, which only the records that change cluster touch.
 
-    labels: Any
-    objective: float
-    sizes: Array
-    """The weight in each cluster."""
-    farthest: float
-    farthest_record: Any
+    Those sums keep the rounding errors of all that has passed through them. So they are taken afresh once a cluster's
+    weight, or the centres' movement, is small against what it has been, and for the last centres.
+    """
 
+    def __init__(self, centres: Centres, passes: Passes) -> None:
+        self._centres, self._passes, measure = centres, passes, centres.measure
+        is_long = passes.count * measure.row_ns > HANDOFF_NS / 8
+        self._may_run = is_long and centres.is_summed
+        self._origins: Array | None = None
+        self.is_afresh = True
 
-def added_outcomes(*parts: Outcome) -> Outcome:
-    farthest, sizes = max(parts, key=lambda part: part.farthest), np.sum([part.sizes for part in parts], axis=0)
-    return farthest._replace(objective=sum(part.objective for part in parts), sizes=sizes)
+    def afresh(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
+        self._sums, changed = self._passes.sums(centers, shifts)
+        self._origins, self._travel, self.is_afresh = centers if self._may_run else None, 0.0, True
+        if (refilled := self._passes.refilled(self._sums, centers)) is not None:
+            self._origins = None
+            return refilled, True
+        if self._may_run:
+            self._weights = self._centres.means.weights_in(self._sums)
+        return self._centres.rule.centers(self._sums, self._passes.labels, centers), changed or shifts is None
 
-
-class Passes(Protocol):
-    def step(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
-        """The next centres, and whether a label changed. `shifts` is how far the centres moved since the last."""
-
-    def outcome(self, centers: Array) -> Outcome: ...
-
-
-class InMemory:
-    def __init__(self, centres: Centres, clusters: int, state: Array | None = None) -> None:
-        self.centres, self.records, self.clusters = centres, centres.records, clusters
-        self.assignment, self.blocks = Assignment(centres.records, clusters, state), centres.records.blocks(clusters)
-
-    def sums(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
-        """Assign each block and add it to its clusters while it is in cache."""
-        assignment, rule, changes = self.assignment, self.centres.rule, []
-        measure, origins = self.centres.measure, rule.origins(centers)
-        others = measure.screened(measure.rows(centers), self.records.count, 2)
-        assignment.moved(shifts)
-
-        def assign_and_sum(block: slice) -> Array:
-            rows = self.records.rows(block)
-            changes.append(assignment.update(block, rows, others))
-            return rule.partial(block, assignment.labels, origins, rows)
-
-        return threads.total(assign_and_sum, self.blocks), any(changes)
-
-    def step(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
-        (sums, changed), labels = self.sums(centers, shifts), self.assignment.labels
-        # The first few records nearly always show that no cluster is empty.
-        for rows in (slice(64 * self.clusters), slice(None)):
-            empty = np.flatnonzero(self.records.cluster_weights(labels[rows], self.clusters) == 0)
-            if not empty.size:
-                break
-        if empty.size and (refilled := self._refilled(centers, labels, empty)) is not None:
-            self.assignment.forget()
-            return self.centres.of_labels(labels, refilled), True
-        return self.centres.rule.centers(sums, labels, centers), changed
-
-    def _refilled(self, centers: Array, labels: Array, empty: Array) -> Array | None:
-        """Give each empty cluster the record farthest from its centre, unless that would empty another."""
-        weights, centers, waiting, most = (
-            self.records.weights,
-            centers.copy(),
-            empty.tolist(),
-            len(centers) + len(empty),
-        )
-        sizes = self.records.weighted(weights > 0).cluster_weights(labels, len(centers))
-
-        def farthest_in(block: slice, own: Array, distances: Array) -> tuple[Array, Array]:
-            distances = np.where(weights[block] > 0, distances, 0)
-            far = np.flatnonzero(distances >= np.sort(distances)[-most:][0])
-            far = far[np.argsort(-distances[far], kind="stable")[:most]]
-            return far + block.start, distances[far]
-
-        rows, distances = map(np.concatenate, zip(*self.records.over_nearest(centers, farthest_in), strict=True))
-        for row in rows[np.argsort(-distances, kind="stable")[: min(most, np.count_nonzero(distances))]].tolist():
-            if waiting and sizes[labels[row]] > 1:
-                sizes[labels[row]] -= 1
-                labels[row] = waiting.pop(0)
-                centers[labels[row]] = self.centres.at(np.array([row]))[0]
-        return centers if len(waiting) < len(empty) else None
-
-    def outcome(self, centers: Array) -> Outcome:
-        """It ends the steps: the labels take the place of their state."""
-        records, labels = self.records, self.assignment.state
-
-        def of_block(block: slice, own: Array, distances: Array) -> Outcome:
-            labels[block], weights = own, records.weights[block]
-            counted = np.where((weights > 0) | (distances == np.inf), distances, 0)
-            sizes, row = np.bincount(own, weights, len(centers)), int(counted.argmax())
-            objective = self.centres.objective(block, distances)
-            return Outcome(labels, objective, sizes, float(counted[row]), block.start + row)
-
-        outcome = added_outcomes(*records.over_nearest(centers, of_block))
-        if outcome.farthest == np.inf:
-            raise records.undefined(outcome.farthest_record)
-        return outcome._replace(farthest_record=self.centres.as_given(np.array([outcome.farthest_record])))
+    def next(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
+        """The next centres, and whether a label changed."""
+        if self._origins is None or shifts is None or shifts.max() < _CANCELLED * self._travel:
+            return self.afresh(centers, shifts)
+        more, changed = self._passes.sums(centers, shifts, self._origins)
+        self._sums, self._travel, self.is_afresh = self._sums + more, self._travel + float(shifts.max()), False
+        weights = self._centres.means.weights_in(self._sums)
+        if (weights <= _CANCELLED * self._weights).any():
+            centers, was_refilled = self.afresh(centers, np.zeros_like(shifts))
+            return centers, changed or was_refilled
+        self._weights = np.maximum(self._weights, weights)
+        return self._centres.means.centers(self._sums, None, self._origins), changed
 
 
 def lloyd(
@@ -123,12 +68,15 @@ def lloyd(
 ) -> Fit:
     """The labels are those that `predict` will give. A centre that they leave empty moves onto the farthest record."""
     passes, shifts = passes or InMemory(centres, len(centers)), None
+    steps = _Steps(centres, passes)
     for iteration in range(1, max_iter + 1):  # noqa: B007
-        old, (centers, changed) = centers, passes.step(centers, shifts)
+        old, (centers, changed) = centers, steps.next(centers, shifts)
         shifts = centres.shifts(old, centers)
         on_step(1)
         if not changed or centres.have_settled(shifts, tol):
             break
+    if not steps.is_afresh:
+        centers, _ = steps.afresh(old, np.zeros(len(old)))
     outcome = passes.outcome(centers)
     for _ in range(len(centers)):
         if outcome.sizes.all() or not outcome.farthest:

@@ -61,7 +61,7 @@ def _add_rows(
 
 
 @functools.cache
-def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any]) -> Kernel:
+def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any], by_moves: bool = False) -> Kernel:
     @staged
     def add_row(row: Pointer, width: Value, weight: Value, origins: Any, sums: Any, cluster: Value) -> None:
         (row + PREFETCH_BYTES // row.itemsize).prefetch()
@@ -70,16 +70,20 @@ def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any]
     def add_to_own(rows: Native, weights: Native, labels: Native, origins: Native, sums: Native) -> None:
         from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
         for i in range(len(rows)):
-            add_row(
-                advance(data(rows), i * step(rows)),
-                rows.shape[1],
-                weights[i],
-                from_origins,
-                to_sums,
-                np.intp(labels[i]),
-            )
+            row = advance(data(rows), i * step(rows))
+            add_row(row, rows.shape[1], weights[i], from_origins, to_sums, np.intp(labels[i]))
+
+    def transfer(rows: Native, weights: Native, labels: Native, origins: Native, sums: Native, moves: Native) -> None:
+        from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
+        for at in range(len(moves)):
+            i, former = np.intp(moves[at, 0]), moves[at, 1]
+            for cluster, weight in ((former, -weights[i]), (labels[i], weights[i])):
+                row = advance(data(rows), i * step(rows))
+                add_row(row, rows.shape[1], weight, from_origins, to_sums, np.intp(cluster))
 
     arguments = array_type(dtype), _REALS, array_type(label, 1), array_type(_REAL), array_type(_REAL)
+    if by_moves:
+        return kernel(transfer, (*arguments, array_type(label)), skips_missing)
     return kernel(add_to_own, arguments, skips_missing)
 
 
@@ -161,6 +165,12 @@ class Means(Rule):
         add(self.averaged(block, rows), self.records.relative_weights(block), labels[block], origins, sums)
         return sums
 
+    def changes(self, block: slice, labels: Array, origins: Array, rows: Rows, moves: Array) -> Array:
+        """What `partial` gains as the rows `moves[:, 0]` leave the clusters `moves[:, 1]`."""
+        sums, add = self._sums(origins), _hard_kernel(False, self.measure.dtype, labels.dtype, True)
+        add(self.averaged(block, rows), self.records.relative_weights(block), labels[block], origins, sums, moves)
+        return sums
+
     def soft_partial(self, block: slice, shares: Array, m: float, origins: Array) -> Array:
         """Each record counts for every cluster by its share to the power m. `shares` is overwritten."""
         sums, add = self._sums(origins), _soft_kernel(self.measure.skips_missing, self.measure.dtype)
@@ -175,8 +185,8 @@ class Means(Rule):
         moved = np.where(np.isnan(old) & (totals > 0), 0, old) if self.measure.skips_missing else old
         return (moved + offsets).astype(old.dtype)
 
-    def is_empty(self, sums: Array) -> Array:
-        return np.asarray(~sums[:, self._padded :].any(axis=1))
+    def weights_in(self, sums: Array) -> Array:
+        return sums[:, self._padded :].max(axis=1)
 
     def from_directions(self, means: Array, old: Array) -> Array:
         """Where unit rows cancel, any direction is as good as another, so the old one stays."""

@@ -105,7 +105,7 @@ def plus_plus(records: Records, count: int, squared: bool, random: np.random.Ran
         closest[chosen], measured = 0, len(chosen)
         unit = 1 / max(float(closest.max()), 1e-300)  # keeps squares in range
         is_sampled = records.count > 2 * size
-        drawn = _drawn_by_block(records, chances, np.sort(random.uniform(size=size if is_sampled else 1)))
+        drawn = _drawn_by_block(records, chances, np.sort(random.uniform(size=size)) if is_sampled else np.zeros(1))
         if drawn is None:  # every record lies on a centre
             return np.append(chosen, np.setdiff1d(np.arange(count), chosen)[: count - len(chosen)])
         if is_sampled:

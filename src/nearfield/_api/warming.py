@@ -32,10 +32,16 @@ def precompile(metrics: Iterable[Any] | None = None, dtypes: Iterable[Any] = ("f
     >>> nf.precompile(["euclidean"], ["float64"])
     """
     random = np.random.default_rng(0)
+    dtypes = [dtypes] if isinstance(dtypes, str) else list(dtypes)
+    for dtype in dtypes:  # all metrics share the screen, which only a large, wide search reaches
+        wide = random.uniform(size=(1500, 256)).astype(dtype) if np.dtype(dtype).kind == "f" else np.eye(1500, 256)
+        for k in (1, 2, 5):
+            kneighbors(wide, wide, k=k)
+        radius_neighbors(wide, radius=0)
     for given in METRICS if metrics is None else [metrics] if isinstance(metrics, str) else metrics:
         name = resolve(given).name
         columns = 2 if name == "haversine" else len(getattr(given, "VI", getattr(given, "ranges", range(3))))
-        for dtype in [dtypes] if isinstance(dtypes, str) else dtypes:
+        for dtype in dtypes:
             many = random.uniform(0.1, 1.5, size=(3000, columns))
             many = (many > 0.5 if np.dtype(dtype).kind == "b" else many).astype(dtype)
             metric, params = learn_metric(many, given, None, np.ones(len(many)))

@@ -41,6 +41,7 @@ def _fill(
             step(out),
             0,
             DISTANCES,
+            data(rows),
         )
     return not_finite
 
@@ -82,10 +83,11 @@ def _fill_condensed(
                     count - top - 2,
                     1,
                     DISTANCES,
+                    above,
                 )
             if height > 0 and lane > first:
                 lanes, own = min(size, stop - top), advance(panel, -size * width)
-                call(tile, own, lanes, above, step(rows), height, width, given, corner, size, 0, DISTANCES)
+                call(tile, own, lanes, above, step(rows), height, width, given, corner, size, 0, DISTANCES, above)
                 for i in range(height):
                     target = advance(data(out), pairs_before(top + i, count) - i - 1)
                     for j in range(i + 1, lanes):

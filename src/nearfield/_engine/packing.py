@@ -11,11 +11,14 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from nearfield._engine.lanes import data, staged, step
-from nearfield._engine.staging import Cell, Pointer, loop, loop_while, when
+from nearfield._engine.lanes import advance, data, staged, step
+from nearfield._engine.staging import Cell, Pointer, along_row, loop, loop_while, when
 from nearfield._engine.symbolic import Value, greater, lesser
 from nearfield._engine.tuning import PREFETCH_BYTES
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
+
+_PICKS_AHEAD = 16
+_NARROW = 4  # adjacent rows of up to this many columns are dealt out, which takes far fewer shuffles than a square
 
 
 def transposed(square: list[Value]) -> list[Value]:
@@ -53,7 +56,16 @@ def _emit_pack(rows: Pointer, row_step: Value, column_step: Value, count: Value,
     size = rows.panel_lanes
     with loop(0, count, rows.register_lanes) as first:
         target = panels + ((first & -size) * width + (first & (size - 1)))
-        with when(column_step == 1):
+        is_narrow = (
+            (column_step == 1) & (row_step == width) & (width <= _NARROW) & (first + rows.register_lanes <= count)
+        )
+        for columns in range(1, _NARROW + 1):
+            with when(is_narrow & (width == columns)):
+                cells = (rows + first * columns).load(columns * rows.register_lanes)
+                for at in range(columns):
+                    (rows + (first * columns + at * rows.register_lanes + PREFETCH_BYTES // rows.itemsize)).prefetch()
+                    (target + at * size).store(cells.shuffled([*range(at, columns * rows.register_lanes, columns)]))
+        with when((column_step == 1) & ~is_narrow):
             strip = strip_of(rows, row_step, first, count)
             ahead = rows + (first * row_step + greater(PREFETCH_BYTES // rows.itemsize, size * row_step))
 
@@ -101,6 +113,33 @@ def _columns_to_rows(block: Native, out: Native) -> None:
 @functools.cache
 def _transposer(dtype: np.dtype[Any]) -> Kernel:
     return kernel(_columns_to_rows, (array_type(dtype), array_type(dtype, writable=True)))
+
+
+@staged
+def _copy_row(row: Pointer, width: Value, later: Pointer, out: Pointer) -> None:
+    def copy(at: Value, valid: Value | None) -> None:
+        (later + at).prefetch()
+        (out + at).store((row + at).load(row.register_lanes, valid), valid)
+
+    along_row(width, row.register_lanes, copy)
+
+
+def _pick(rows: Native, picks: Native, out: Native) -> None:
+    for at in range(len(picks)):
+        later = advance(data(rows), picks[min(at + _PICKS_AHEAD, len(picks) - 1)] * step(rows))
+        _copy_row(advance(data(rows), picks[at] * step(rows)), rows.shape[1], later, advance(data(out), at * step(out)))
+
+
+@functools.cache
+def _picker(dtype: np.dtype[Any]) -> Kernel:
+    return kernel(_pick, (array_type(dtype), array_type(np.dtype(np.intp), 1), array_type(dtype, writable=True)))
+
+
+def picked(rows: NDArray[Any], picks: NDArray[np.intp]) -> NDArray[Any]:
+    """`rows[picks]` of working rows, without waiting for each to come from memory."""
+    out = np.empty((len(picks), rows.shape[1]), rows.dtype)
+    _picker(rows.dtype)(rows, picks, out)
+    return out
 
 
 def as_rows(block: NDArray[Any], dtype: np.dtype[Any], packed: bool = False) -> NDArray[Any]:

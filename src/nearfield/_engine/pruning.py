@@ -119,7 +119,7 @@ def pruned_kernel(reduction: Any) -> Kernel:
                     first, stop = node_rows(node, len(others))
                     leaf, count = advance(data(others), first * step(others)), stop - first
                     not_finite |= call(
-                        tile, panel, lanes, leaf, step(others), count, width, given, results, size, 0, DISTANCES
+                        tile, panel, lanes, leaf, step(others), count, width, given, results, size, 0, DISTANCES, leaf
                     )
                     fold(job, state, record, lanes, results, first, count)
             finish(job, state, record, lanes, 0, width, given, results)

@@ -1,7 +1,7 @@
 """Rows rounded to small integers, and a certain lower bound on the squared distance between two such rows.
 
-A rounded row is `step * digits`. Its digits are packed into 32-bit words, which travel as float32 so that packing
-and the tile serve them unchanged. The EXTRAS follow them.
+A rounded row is `step * digits`, with the step that keeps the row's length. Its digits are packed into 32-bit words,
+which travel as float32 so that packing and the tile serve them unchanged. The EXTRAS follow them.
 """
 
 import functools
@@ -45,7 +45,7 @@ SMALLEST, LARGEST = 1e-15, 1e15
 """Squares stay in range between these. Smaller rows round coarsely, and a larger one has an infinite error."""
 
 MOST_COLUMNS = 1 << 14
-"""Up to here a row's error is at most about half its length."""
+"""Up to here the sums over a row are within the margins that are allowed for them."""
 
 _DIGIT, _PER_WORD, _LANES = ir.IntType(DIGIT_BITS), 32 // DIGIT_BITS, REGISTER_BYTES // 4
 _UNSIGNED = 128 if DIGIT_BITS == 8 else 0  # the 8-bit instruction takes one side unsigned
@@ -55,6 +55,15 @@ _SAMPLE = 31
 
 def rounded_width(columns: int) -> int:
     return -(-columns // _PER_WORD) + EXTRAS
+
+
+def rounding_ns(columns: int, dtype: np.dtype[Any]) -> float:
+    return ROUND_NS + columns * dtype.itemsize * READ_NS
+
+
+def length_error(columns: Any) -> Any:
+    """The relative error of a rounded row's squared length: that of one lane's sum, and a few roundings more."""
+    return (columns * (1 / _LANES) + 48) * 2.0**-24
 
 
 def _add_products(total: Value, x: Value, y: Value) -> Value:
@@ -106,7 +115,7 @@ def _round_row(row: Pointer, columns: Value, frame: Pointer, levels: Value, offs
     zero = constant(0, FLOATS[32], _LANES)
     largest = fold_row(columns, zero, greater_size, lambda at, valid: abs(cells(at, valid)))
     unit = (greater(largest, SMALLEST) / levels).rounded
-    per_unit, errors = levels / greater(largest, SMALLEST), Cell(zero)
+    per_unit, errors, lengths = levels / greater(largest, SMALLEST), Cell(zero), Cell(zero)
     sums, squares = Cell(zero.bits), Cell(zero.bits)
 
     def put(at: Value, valid: Value | None) -> None:
@@ -115,17 +124,21 @@ def _round_row(row: Pointer, columns: Value, frame: Pointer, levels: Value, offs
         shifted = cell * per_unit + _SHIFTER
         digits, error = shifted.bits - zero.like(_SHIFTER).bits, cell - (shifted - _SHIFTER) * unit
         errors.value, squares.value = errors.value + error * error, squares.value + digits * digits
-        sums.value = sums.value + digits
+        sums.value, lengths.value = sums.value + digits, lengths.value + cell * cell
         words = (digits.to(_DIGIT) + offset).recast(FLOATS[32])
         (out + _words(at)).store(words, None if valid is None else _words(valid))
 
     along_row(columns, _LANES, put)
-    squared = (across_lanes(Value.__add__, squares.value).to(FLOATS[32]) * unit * unit).rounded
-    # The margins cover the rounding of the sum of the errors, and that of the cells themselves.
-    error = np.sqrt(across_lanes(Value.__add__, errors.value)) * 1.001 + np.sqrt(squared) * 1e-6
+    digits_squared = across_lanes(Value.__add__, squares.value).to(FLOATS[32])
+    length_squared, error_squared = (across_lanes(Value.__add__, each.value) for each in (lengths, errors))
+    own_step = np.sqrt(length_squared / greater(digits_squared, 1))
+    squared = (digits_squared * own_step * own_step).rounded
+    # Stretching the digits by a factor, to the row's length, multiplies the squared error by at most that.
+    error = np.sqrt(error_squared * (own_step * per_unit)) * 1.002
+    error = error + np.sqrt(length_squared) * length_error(columns.to(FLOATS[32]))
     extras = out + _words(columns)
     (extras + SQUARES).store(squared * (1 - KEY_ERROR))
-    (extras + STEP).store(unit)
+    (extras + STEP).store(own_step)
     (extras + BIAS).store((across_lanes(Value.__add__, sums.value) * _UNSIGNED).as_float)
     (extras + ERROR).store(where(largest < LARGEST, error, math.inf))
 
@@ -178,6 +191,6 @@ def frame_of(rows: NDArray[Any], scales: Any) -> NDArray[Any]:
 
 def rounded(rows: NDArray[Any], frame: NDArray[Any]) -> NDArray[Any]:
     out, address = np.empty((len(rows), rounded_width(rows.shape[1])), WORD), round_routine(rows.dtype)
-    blocks = row_blocks(len(rows), ROUND_NS + rows[0].nbytes * READ_NS)
+    blocks = row_blocks(len(rows), rounding_ns(rows.shape[1], rows.dtype))
     threads.run(lambda block: _round_kernel(rows.dtype)(address, rows[block], frame, out[block]), blocks)
     return out

@@ -15,14 +15,12 @@ from nearfield._engine.lanes import advance, call, data, panel_lanes, staged, st
 from nearfield._engine.packing import transpose_strip
 from nearfield._engine.rounding import WORD
 from nearfield._engine.scratch import SCRATCH, divide_scratch
-from nearfield._engine.shortlist import LANES, LEAST, RECORD_BITS, note_reach
+from nearfield._engine.shortlist import LANES, LEAST, RECORD_BITS, RECORD_MASK, note_reach
 from nearfield._engine.staging import Pointer, loop
 from nearfield._engine.symbolic import FLOATS, Value, builder, lane_numbers, lesser, where
 from nearfield._engine.tile import DISTANCES
 from nearfield._engine.tuning import SCREEN_GROUP, SCREEN_SPAN
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel, pointer_type, routine
-
-_RECORD = (1 << RECORD_BITS) - 1
 
 
 class _Difference(NamedTuple):
@@ -43,7 +41,7 @@ def _emit_differences(pairs: Pointer, count: Value, width: Value, panel: Pointer
     with loop(0, count, panel.register_lanes) as first:
         own = [pairs[lesser(first + at, count - 1)] for at in range(panel.register_lanes)]
         strip: list[Any] = [
-            _Difference(records + (pair & _RECORD) * record_step, others + (pair >> RECORD_BITS) * other_step)
+            _Difference(records + (pair & RECORD_MASK) * record_step, others + (pair >> RECORD_BITS) * other_step)
             for pair in own
         ]
         transpose_strip(strip, width, lambda at, column: (panel + (first + at * panel.panel_lanes)).store(column))
@@ -105,7 +103,7 @@ def screened_kernel(reduction: Any) -> Kernel:
         budget: Native, job: Native, layout: Native, lists: Native, memory: Native,
     ) -> int:  # fmt: skip
         round_rows, pack, word_tile, shortlist, choose, differences, tile = routines
-        (frame, rounded, errors, zeros, factor), (most_listed, most_measured) = screen, budget
+        (frame, rounded, extremes, zeros, factor), (saved, most_listed, measuring) = screen, budget
         (state_rows, bound_row, k), pairs, chosen, pair_keys = layout, data(lists[0]), data(lists[1]), data(lists[2])
         given, width, words = data(parameters), records.shape[1], rounded.shape[1]
         results, panel, _ = divide_scratch(memory, given)
@@ -125,24 +123,30 @@ def screened_kernel(reduction: Any) -> Kernel:
                 start(job, advance(states, lane * state_rows), top + lane, min(size, count - lane))
             for is_first in range(1 if k else 0, -1, -1):
                 for lane in range(0, count, size):
-                    note_reach(
-                        notes, panels, words, lane, advance(states, lane * state_rows + bound_row * size), factor
-                    )
+                    note_reach(advance(notes, lane), advance(states, lane * state_rows + bound_row * size), factor)
                 if is_first or not k:
                     listed = call(
                         shortlist, word_tile, panels, count, data(rounded), len(rounded), words, k,
-                        data(errors), notes, keys, pairs, pair_keys, chosen, most_listed * max(count, LANES),
+                        data(extremes), notes, keys, pairs, pair_keys, most_listed * max(count, LANES),
+                        _as_words(advance(group, count * step(records))), records.strides[0] // 4,
                     )  # fmt: skip
-                found = call(choose, is_first, listed, pairs, pair_keys, notes, data(rounded), words, chosen)
+                found = call(
+                    choose, is_first, rows, panels, count, data(rounded), words, k,
+                    data(extremes), notes, listed, pairs, pair_keys, chosen,
+                )  # fmt: skip
                 measured += found
-                if listed < 0 or measured > most_measured * max(count, LANES):
+                if listed < 0 or listed + measured * measuring > saved * max(count, LANES):
                     return top
                 for first in range(0, found, size):
                     batch, lanes = advance(chosen, first), min(size, found - first)
                     call(differences, batch, lanes, width, panel, group, step(records), data(others), step(others))
-                    call(tile, panel, lanes, data(zeros), 0, 1, width, given, results, size, 0, DISTANCES)
+                    call(tile, panel, lanes, data(zeros), 0, 1, width, given, results, size, 0, DISTANCES, panel)
                     for at in range(lanes):
-                        lane, own, other = batch[at] & _RECORD & -size, batch[at] & (size - 1), batch[at] >> RECORD_BITS
+                        lane, own, other = (
+                            batch[at] & RECORD_MASK & -size,
+                            batch[at] & (size - 1),
+                            batch[at] >> RECORD_BITS,
+                        )
                         take(job, advance(states, lane * state_rows), top + lane, own, other, results[at], row)
             for lane in range(0, count, size):
                 state = advance(states, lane * state_rows)
@@ -153,6 +157,6 @@ def screened_kernel(reduction: Any) -> Kernel:
     size, rows, reals = types.intp, array_type(reduction.dtype), array_type(reduction.dtype, 1)
     screen = types.Tuple([rows, array_type(WORD), array_type(WORD, 1), reals, types.float64])
     lists = types.Tuple([array_type(np.dtype(kind), 1) for kind in (np.int64, np.int64, WORD)])
-    routines, budget, layout = (types.UniTuple(size, length) for length in (7, 2, 3))
+    routines, budget, layout = (types.UniTuple(size, length) for length in (7, 3, 3))
     arguments = routines, reals, rows, rows, screen, budget, reduction.job, layout, lists, SCRATCH
     return kernel(screened, arguments, reduction.name)

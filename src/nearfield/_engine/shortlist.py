@@ -1,45 +1,37 @@
 """Listing the pairs that rounded rows cannot rule out.
 
-Let e be a row's rounding error, d the distance between two rows, and r that between their rounded forms. By the
-triangle inequality |d - r| <= e_x + e_y. So a pair cannot matter if r - e_x - e_y exceeds either the reduction's own
-bound, or the k-th least r + e_x + e_y.
+Let d be the distance between two rows, r that between their rounded forms, and e a row's rounding error. Then
+
+    |d - r|     <= e_x + e_y               by the triangle inequality, which is the tighter for close rows;
+    |d^2 - r^2| <= 2 (e_x |y| + e_y |x|)   by Cauchy-Schwarz, as rounding keeps lengths.
+
+So the k-th least r bounds the k-th least d, and a bound on d gives a greatest r that can matter.
 """
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 from numba import types
 
 from nearfield._engine.lanes import advance, call, staged
 from nearfield._engine.rounding import ERROR, EXTRAS, KEY_ERROR, SMALLEST, SQUARES, WORD
-from nearfield._engine.staging import Cell, Pointer, first_set_bit, loop, loop_while, when
-from nearfield._engine.symbolic import (
-    INT32,
-    INT64,
-    Value,
-    any_lane,
-    constant,
-    greater,
-    lane_bits,
-    lane_numbers,
-    lesser,
-    where,
-)
-from nearfield._engine.tile import UNCHECKED_KEYS
+from nearfield._engine.staging import Cell, Pointer, loop, when
+from nearfield._engine.symbolic import Value, any_lane, constant, greater, lane_numbers, lesser, where
+from nearfield._engine.tile import UNCHECKED_KEYS, each_within
 from nearfield._engine.tuning import PANEL_BYTES, SCREEN_GROUP, SCREEN_SPAN
 from nearfield._runtime.compiler import Native, pointer_type, routine
 
 LANES = PANEL_BYTES // WORD.itemsize
-RECORD_BITS = SCREEN_GROUP.bit_length()
+RECORD_MASK = SCREEN_GROUP - 1
+RECORD_BITS = RECORD_MASK.bit_length()
 """A listed pair is its other row, and then this many bits for its record within the group."""
 
-REACH, SETTLED, LEAST = range(3)
+REACH, GREATEST, SETTLED, LEAST = range(4)
 """Rows of a group's notes, with a column for each record.
 
-REACH is the reduction's bound as a Euclidean length, plus e_x. Pairs up to the key SETTLED are measured first. From
-LEAST on come the k least keys seen, in order.
+REACH is the reduction's bound as a Euclidean length, and GREATEST the last key that can matter. From LEAST on come the
+k least keys seen, in order, and SETTLED repeats the k-th.
 """
 
 _MARGIN = 1 + 1e-4  # for the rounding of the exact distances, and of the bounds here
@@ -55,13 +47,10 @@ def _note(notes: Pointer, row: Value | int) -> Pointer:
 
 
 @staged
-def note_reach(notes: Pointer, panels: Pointer, width: Value, record: Value, bounds: Pointer, factor: Value) -> None:
+def note_reach(notes: Pointer, bounds: Pointer, factor: Value) -> None:
     """Take in one panel of a reduction's bounds. `factor` makes a bound a squared length, unless it is 0."""
     bound = bounds.load(bounds.panel_lanes)
-    length = where(factor == 0, bound, np.sqrt(bound * factor)).to(notes.element)
-    own = panels + ((record & -LANES) * width + (record & (LANES - 1)))
-    error = (own + (width - (EXTRAS - ERROR)) * LANES).load(bounds.panel_lanes)
-    (_note(notes, REACH) + record).store(length * _MARGIN + error + _FLOOR)
+    _note(notes, REACH).store(where(factor == 0, bound, np.sqrt(bound * factor)))
 
 
 @staged
@@ -90,43 +79,59 @@ def _note_least(notes: Pointer, k: Value, keys: Pointer, count: Value) -> None:
     _note(notes, SETTLED).store(_note(notes, LEAST + k - 1).load(LANES))
 
 
+class _Leeway:
+    """How far d and r may lie apart, for a record against others with at most such an e_y, e_y / |y| and |y|."""
+
+    def __init__(self, squares: Value, error: Value, most: Value, share: Value, longest: Value, stretch: Value) -> None:
+        self.own, self.most, self.share, self.size = error + _FLOOR, most, share, np.sqrt(squares) * _MARGIN
+        products = 2 * (self.own * longest + most * self.size)
+        self.squared = (products + stretch * (squares + longest * longest)) * _MARGIN + _FLOOR**2
+
+    def greatest_distance(self, r: Value) -> Value:
+        """As |y| <= |x| + r, a few long others need not loosen the bound for the rest."""
+        other = lesser(self.share * (self.size + r), self.most)
+        return lesser(r + self.own + other, np.sqrt(r * r + self.squared))
+
+    def greatest_key(self, distance: Value) -> Value:
+        d = distance * _MARGIN + _FLOOR
+        r = lesser((d + self.own + self.share * self.size) / (1 - self.share), d + self.own + self.most)
+        return lesser(r * r, d * d + self.squared) * _MARGIN
+
+
 @staged
-def _greatest_key(notes: Pointer, k: Value, panel: Pointer, width: Value, lanes: Value, errors: Pointer) -> Value:
-    """Each e_y is at most errors[0], and at most errors[1] |y|, where |y| <= |x| + r."""
-    squares, own = _extra(panel, width, SQUARES), _extra(panel, width, ERROR) + _FLOOR
-    most, share, size = errors[0], errors[1], np.sqrt(squares) * _MARGIN
+def _greatest_key(notes: Pointer, k: Value, panel: Pointer, width: Value, lanes: Value, extremes: Pointer) -> Value:
+    squares, error = (_extra(panel, width, which) for which in (SQUARES, ERROR))
+    leeway = _Leeway(squares, error, *(extremes[at] for at in range(4)))
     kth = np.sqrt(greater(_note(notes, SETTLED).load(LANES) + 7 * KEY_ERROR * squares, 0)) * _MARGIN
-    kth = where(k > 0, kth + own + lesser(share * (size + kth), most), math.inf)
-    reach = lesser(kth * _MARGIN + own, _note(notes, REACH).load(LANES))
-    reach = lesser((reach + share * size) / (1 - share), reach + most)
-    return where(lane_numbers(LANES) < lanes, reach * reach * _MARGIN, math.nan)
+    bound = lesser(where(k > 0, leeway.greatest_distance(kth), math.inf), _note(notes, REACH).load(LANES))
+    greatest = where(lane_numbers(LANES) < lanes, leeway.greatest_key(bound), math.nan)
+    _note(notes, GREATEST).store(greatest)
+    return greatest
 
 
 @staged
-def _append(keys: Pointer, count: Value, greatest: Value, first_pair: Value, listed: Value, *lists: Any) -> Value:
-    """A row with hits joins a queue. At its turn it lists one, and joins again if it has more. So nothing branches."""
-    pairs, pair_keys, queue = lists
-    head, tail = Cell(0), Cell(0)
+def _is_in_reach(key: Value, pair: Value, notes: Pointer, extremes: Pointer, width: Value, *tables: Pointer) -> Value:
+    """By the pair's own leeway."""
+    record, (rows, others) = pair & RECORD_MASK, tables
+    x, y = rows + ((record + 1) * width - EXTRAS), others + (((pair >> RECORD_BITS) + 1) * width - EXTRAS)
+    leeway = _Leeway(x[SQUARES], x[ERROR], y[ERROR], extremes[1], np.sqrt(y[SQUARES]) * _MARGIN, extremes[3])
+    return key <= leeway.greatest_key(_note(notes, REACH)[record])
 
-    def join(entry: Value) -> None:
-        (queue + tail.value).store(entry)
-        tail.value = tail.value + (entry.to(INT32) != 0).to(INT64)
 
-    with loop(0, count) as row:
-        join((row << 32) | lane_bits((keys + row * LANES).load(LANES) <= greatest))
-    with loop_while(lambda: head.value < tail.value):
-        entry = queue[head.value]
-        row, lane = entry >> 32, first_set_bit(entry)
-        (pairs + (listed + head.value)).store(first_pair + (row << RECORD_BITS) + lane)
-        (pair_keys + (listed + head.value)).store(keys[row * LANES + lane])
-        join(entry & (entry - 1))
-        head.value = head.value + 1
-    return listed + head.value
+@staged
+def _append(keys: Pointer, count: Value, greatest: Value, first_pair: Value, listed: Value, *lists: Pointer) -> Value:
+    (pairs, pair_keys), end = lists, Cell(listed)
+    with each_within(keys, count, greatest) as (row, lane):
+        (pairs + end.value).store(first_pair + (row << RECORD_BITS) + lane)
+        (pair_keys + end.value).store(keys[row * LANES + lane])
+        end.value = end.value + 1
+    return end.value
 
 
 def _shortlist(
     tile: int, panels: Native, count: int, others: Native, other_count: int, width: int, k: int,
-    errors: Native, notes: Native, keys: Native, pairs: Native, pair_keys: Native, queue: Native, most: int,
+    extremes: Native, notes: Native, keys: Native, pairs: Native, pair_keys: Native, most: int,
+    upcoming: Native, upcoming_step: int,
 ) -> int:  # fmt: skip
     for record in range(0, count, LANES):
         if not _begin(advance(notes, record), k, advance(panels, record * width), width, count - record):
@@ -135,33 +140,41 @@ def _shortlist(
     for first in range(0, other_count, SCREEN_SPAN):
         rows, span = min(SCREEN_SPAN, other_count - first), advance(others, first * width)
         # A list that fills too fast is given up early. The k nearest fill it fastest at the start.
-        allowed = min(most, most // 8 + 8 * k * count + most * (first + rows) // other_count)
+        allowed = min(most, most // 4 + 2 * most * (first + rows) // other_count)
         for record in range(0, count, LANES):
             panel, own = advance(panels, record * width), advance(notes, record)
-            call(tile, panel, LANES, span, width, rows, width, errors, keys, LANES, 0, UNCHECKED_KEYS)
+            is_last = first + SCREEN_SPAN >= other_count
+            ahead = advance(upcoming, record * upcoming_step) if is_last else span
+            call(tile, panel, LANES, span, width, rows, width, extremes, keys, LANES, 0, UNCHECKED_KEYS, ahead)
             if k:
                 _note_least(own, k, keys, rows)
-            greatest = _greatest_key(own, k, panel, width, count - record, errors)
-            listed = _append(keys, rows, greatest, first << RECORD_BITS | record, listed, pairs, pair_keys, queue)
+            greatest = _greatest_key(own, k, panel, width, count - record, extremes)
+            listed = _append(keys, rows, greatest, first << RECORD_BITS | record, listed, pairs, pair_keys)
             if listed > allowed:
                 return -1
     return listed
 
 
 def _choose(
-    is_first: int, listed: int, pairs: Native, keys: Native, notes: Native, others: Native, width: int, chosen: Native
-) -> int:
-    count = 0
+    is_first: int, rows: Native, panels: Native, count: int, others: Native, width: int, k: int,
+    extremes: Native, notes: Native, listed: int, pairs: Native, keys: Native, chosen: Native,
+) -> int:  # fmt: skip
+    found, settled, greatest = 0, advance(notes, SETTLED * SCREEN_GROUP), advance(notes, GREATEST * SCREEN_GROUP)
+    if is_first:
+        for at in range(listed):
+            chosen[found] = pairs[at]
+            found += keys[at] <= settled[pairs[at] & RECORD_MASK]
+        return found
+    for record in range(0, count, LANES):
+        _greatest_key(advance(notes, record), k, advance(panels, record * width), width, count - record, extremes)
+    left = 0
     for at in range(listed):
-        pair, key = pairs[at], keys[at]
-        chosen[count], record = pair, pair & ((1 << RECORD_BITS) - 1)
-        is_early = key <= notes[SETTLED * SCREEN_GROUP + record]
-        if is_first:
-            count += is_early
-        else:
-            reach = notes[REACH * SCREEN_GROUP + record] + others[((pair >> RECORD_BITS) + 1) * width + ERROR - EXTRAS]
-            count += (not is_early) & (key <= reach * reach * np.float32(_MARGIN))
-    return count
+        pair, key = pairs[left], keys[left] = pairs[at], keys[at]
+        left += (key > settled[pair & RECORD_MASK]) & (key <= greatest[pair & RECORD_MASK])
+    for at in range(left):
+        chosen[found] = pairs[at]
+        found += _is_in_reach(keys[at], pairs[at], notes, extremes, width, rows, others)
+    return found
 
 
 @functools.cache
@@ -169,13 +182,14 @@ def shortlist_routines() -> tuple[int, int]:
     """The addresses of two routines.
 
     The first lists a group's pairs with their keys, and returns how many. It returns -1 if they pass `most`, beyond
-    which it may write SCREEN_SPAN * LANES more, or if a record could not be rounded.
+    which it may write SCREEN_SPAN * LANES more, or if a record could not be rounded. The `upcoming` records
+    are prefetched.
 
     The second chooses those still in reach: first the likely k nearest, whose exact distances shorten the reach for
     the rest.
     """
     real, pair, size = pointer_type(WORD), pointer_type(np.dtype(np.int64)), types.intp
     return (
-        routine(_shortlist, (size, real, size, real, size, size, size, real, real, real, pair, real, pair, size)),
-        routine(_choose, (size, size, pair, real, real, real, size, pair)),
+        routine(_shortlist, (size, real, size, real, size, size, size, real, real, real, pair, real, size, real, size)),
+        routine(_choose, (size, real, real, size, real, size, size, real, real, size, pair, real, pair)),
     )

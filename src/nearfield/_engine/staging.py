@@ -140,6 +140,12 @@ def loop(start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterat
         at.value = at.value + step
 
 
+def unpredictably(choice: Value) -> Value:
+    """Keep LLVM from turning a `where` into a branch."""
+    choice.node.set_metadata("unpredictable", builder().module.add_metadata([]))
+    return choice
+
+
 def first_set_bit(word: Value) -> Value:
     return Value(builder().cttz(word.node, BOOL(1)))
 

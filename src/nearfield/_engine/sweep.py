@@ -17,7 +17,7 @@ from nearfield._engine.scratch import SCRATCH, divide_scratch
 from nearfield._engine.screening import screened_kernel
 from nearfield._engine.symbolic import Value, lane_bits
 from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS
-from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS
+from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS, TILE_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 from nearfield._runtime.once import cached_property
 
@@ -120,7 +120,8 @@ def _sweep_kernel(reduction: Reduction) -> Kernel:
         width, other_count = (0, records.shape[1]) if ready else (records.shape[1], len(others))
         results, panels, room = divide_scratch(memory, given)
         size, half = panel_lanes(given), register_lanes(given)
-        if other_count * width * records.itemsize <= L2_BYTES:  # the others stay in cache by themselves
+        others_stay = other_count * width * records.itemsize <= L2_BYTES  # in cache, by themselves
+        if others_stay:
             room = L1_BYTES // 4 // PANEL_BYTES
         group = max(room // (width + state_rows), 1) * size
         states = advance(panels, group * width)
@@ -150,10 +151,12 @@ def _sweep_kernel(reduction: Reduction) -> Kernel:
                         if ready:
                             not_finite |= _read_ready(pack, records, top + lane, lanes, first, rows, results)
                         else:
+                            own = ahead = advance(data(others), first * step(others))
+                            if others_stay and first == 0 and step(records, 1) == 1:
+                                ahead = advance(data(records), (top + count + lane - TILE_ROWS) * step(records))
                             not_finite |= call(
                                 tile, advance(panels, lane * width), half if lanes <= half else size,
-                                advance(data(others), first * step(others)), step(others), rows, width,
-                                given, results, size, 0, mode,
+                                own, step(others), rows, width, given, results, size, 0, mode, ahead,
                             )  # fmt: skip
                         fold(job, advance(states, lane * state_rows), top + lane, lanes, results, first, rows)
                 sure = True

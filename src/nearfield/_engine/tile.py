@@ -1,7 +1,8 @@
 """The register tile: a few rows, one broadcast element at a time, against a panel of rows in lanes."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from nearfield._engine.elementary import is_finite
 from nearfield._engine.folding import Evaluation, Read
 from nearfield._engine.formula import Formula
 from nearfield._engine.lanes import staged
-from nearfield._engine.staging import Cell, Pointer, loop, loop_while, when
-from nearfield._engine.symbolic import INT64, Value, any_lane, constant, greater, lesser, where
-from nearfield._engine.tuning import PREFETCH_BYTES, TILE_ROWS
+from nearfield._engine.staging import Cell, Pointer, first_set_bit, loop, loop_while, on_stack, unpredictably, when
+from nearfield._engine.symbolic import INT32, INT64, Value, any_lane, constant, greater, lane_bits, lesser, where
+from nearfield._engine.tuning import PREFETCH_BYTES, SCREEN_SPAN, SWEEP_ROWS, TILE_ROWS
 from nearfield._runtime.compiler import Native, pointer_type, routine
 
 UNCHECKED_KEYS, KEYS, DISTANCES = range(3)
@@ -27,6 +28,23 @@ def rows_within(tile: Pointer, count: Value, bound: Value, strictly: bool) -> Va
         row = (tile + (count - 1 - back) * tile.panel_lanes).load(tile.panel_lanes)
         word.value = word.value + word.value + any_lane(row < bound if strictly else row <= bound).to(INT64)
     return word.value
+
+
+@contextlib.contextmanager
+def each_within(tile: Pointer, count: Value, bound: Value) -> Iterator[tuple[Value, Value]]:
+    """A loop over the (row, lane) of each cell within `bound`, in order. Only its end is a branch on the data."""
+    entries, end, at = on_stack(INT64, max(SWEEP_ROWS, SCREEN_SPAN) + 1), Cell(0), Cell(0)
+    with loop(0, count) as row:
+        lanes = lane_bits((tile + row * tile.panel_lanes).load(tile.panel_lanes) <= bound)
+        (entries + end.value).store((row << 32) | lanes)
+        end.value = end.value + (lanes != 0).to(INT64)
+    (entries + end.value).store(end.value)
+    entry = Cell(entries[0])
+    with loop_while(lambda: at.value < end.value):
+        rest, following = entry.value & (entry.value - 1), entries[at.value + 1]
+        yield entry.value >> 32, first_set_bit(entry.value)
+        is_done = rest.to(INT32) == 0
+        entry.value, at.value = unpredictably(where(is_done, following, rest)), at.value + is_done.to(INT64)
 
 
 class _Tiles:
@@ -96,7 +114,7 @@ class _Tiles:
 
 
 def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
-    panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, mode = arguments
+    panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, mode, ahead = arguments
     tiles = _Tiles(Evaluation(formula, parameters, width), lanes_are_x, panels, lanes)
 
     def outs(first: Value, height: int) -> list[Pointer]:
@@ -119,7 +137,7 @@ def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
     while height:
         with loop_while(lambda: first.value + height <= row_count):  # noqa: B023
             starts = [rows + (first.value + at) * row_step for at in range(height)]
-            tiles.ahead = starts[0] + greater(PREFETCH_BYTES // rows.itemsize, height * row_step)
+            tiles.ahead = ahead + (first.value * row_step + greater(PREFETCH_BYTES // rows.itemsize, height * row_step))
             tiles.sweep(starts, outs(first.value, height), mode)
             first.value = first.value + height
         height //= 2
@@ -139,17 +157,20 @@ def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool) -> i
 
     Row i's results go to consecutive cells of `out`. The step to the next row's starts at `out_step` and
     falls by `shrink` each row, which is 1 in a condensed matrix. It returns 1 if a result may not be finite.
+
+    As it works it prefetches as much memory as the rows take, from a few rows past `ahead`. That is `rows`, unless
+    they are in cache and something else is needed next.
     """
     emit = staged(functools.partial(_emit, formula, lanes_are_x), types.intp)
 
     def tile(
         panels: Native, lanes: int, rows: Native, row_step: int, row_count: int, width: int,
-        parameters: Native, out: Native, out_step: int, shrink: int, mode: int,
+        parameters: Native, out: Native, out_step: int, shrink: int, mode: int, ahead: Native,
     ) -> Native:  # fmt: skip
-        return emit(panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, mode)
+        return emit(panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, mode, ahead)
 
     real, size = pointer_type(dtype), types.intp
-    arguments = real, size, real, size, size, size, real, real, size, size, size
+    arguments = real, size, real, size, size, size, real, real, size, size, size, real
     return routine(tile, arguments, (formula, lanes_are_x))
 
 

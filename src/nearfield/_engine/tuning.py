@@ -82,13 +82,14 @@ PAIR_STEPS = 16  # finishing and storing a pair, counted in columns
 READ_NS = 0.04  # one byte from memory
 PREPARE_NS = 4  # the fixed part of preparing a row
 TREE_ROW_NS = 200  # sorting a row into a tree, or finding its leaves
-BOUNDS_NS = 25  # a record whose centres take less than this is not worth keeping bounds for
+BOUNDS_NS = 2  # keeping a record's bounds in k-means
 LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
 WORD_STEPS = 1 if DIGIT_BITS == 8 or "+avx2" in _enabled else 3  # a word of rounded digits, in float32 columns
 KEY_STEPS = 10  # finishing and scanning a rounded pair, likewise
 SCREEN_NS = 50_000  # setting up a screen
 ROUND_NS = 15  # the fixed part of rounding a row
-LISTED_NS = 12  # listing a pair that the screen leaves, and handing it to the reduction
+LISTED_NS = 3  # listing a pair that the screen cannot rule out at first
+TAKE_NS = 5  # handing one that is left to the reduction
 RANK_NS = 1  # and more for each rank that the reduction keeps
 MEASURED_PAIRS = 12  # measuring such a pair, in pairs of a tile
 HANDOFF_NS = 100_000  # a shorter job ends before another thread could help

@@ -8,8 +8,10 @@ import numpy as np
 
 from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array, Table
+from nearfield._engine.tuning import READ_NS
 from nearfield._inputs.numbers import is_missing, real_array
 from nearfield._inputs.tables import is_sparse
+from nearfield._runtime import threads
 
 
 def require_finite(
@@ -21,7 +23,17 @@ def require_finite(
     if table.dtype.kind != "f" and not distances:
         return
     row_bytes = 0 if is_sparse(table) else table.shape[1] * table.dtype.itemsize
-    for rows in row_blocks(table.shape[0], 0, row_bytes):
+    blocks = row_blocks(table.shape[0], row_bytes * READ_NS, row_bytes)
+
+    def is_suspect(rows: slice) -> bool:
+        """A column-major array is cut along its memory, so that a suspect may lie in any row."""
+        cells = table[rows].data if is_sparse(table) else table[rows]
+        if isinstance(table, np.ndarray) and table.flags.f_contiguous:
+            cells = table.T.reshape(-1)[rows.start * table.shape[1] : rows.stop * table.shape[1]]
+        least, largest = cells.min(initial=0), cells.max(initial=0)
+        return not ((least >= 0 if distances else least > -np.inf) and largest < np.inf)
+
+    for rows in blocks if missing_allowed or any(threads.run(is_suspect, blocks)) else ():
         block = table[rows]
         cells = block.data if is_sparse(block) else block
         bad = np.isinf(cells) if missing_allowed else ~np.isfinite(cells)

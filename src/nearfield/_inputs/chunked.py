@@ -14,7 +14,7 @@ _FAN_IN = 16
 
 
 def is_dask(given: Any) -> bool:
-    return hasattr(given, "__dask_graph__")
+    return hasattr(type(given), "__dask_graph__")
 
 
 def whole_rows(given: Any, name: str) -> Any:

@@ -13,10 +13,20 @@ from nearfield._runtime.once import imported
 _SMALL_FRAME = 1 << 14  # cells
 
 
+_frame_types: set[type] = set()
+
+
+def _is_new_frame(given: Any) -> bool:
+    """narwhals' test takes longer than a small job, so its answer is kept."""
+    if imported("narwhals").dependencies.is_into_dataframe(given):
+        _frame_types.add(type(given))
+    return type(given) in _frame_types
+
+
 def is_frame(given: Any) -> bool:
-    if not (hasattr(given, "shape") and hasattr(given, "columns")):  # spares plain input the import
+    if not (hasattr(type(given), "shape") and hasattr(type(given), "columns")):  # spares plain input the import
         return False
-    return imported("narwhals").dependencies.is_into_dataframe(given)
+    return type(given) in _frame_types or _is_new_frame(given)
 
 
 def holds_numbers(series: Any) -> bool:
@@ -45,7 +55,8 @@ class Frame:
 
     def __init__(self, native: Any, name: str, names: Sequence[Hashable] | None = None) -> None:
         self.native, self.name, self.shape = native, name, native.shape
-        self._own_names = tuple(getattr(native, "column_names", native.columns))
+        own = native.column_names if hasattr(type(native), "column_names") else native.columns
+        self._own_names = tuple(own if isinstance(own, list) else own.tolist())
         self.names = self._own_names if names is None else tuple(names)
 
     def ordered(self, names: Sequence[Hashable], source: str) -> "Frame":
@@ -76,10 +87,10 @@ class Frame:
 
     def view(self) -> Array | None:
         """The frame as one array of numbers, if it is stored that way or is too small for a copy to matter."""
-        if self.names != self._own_names or not hasattr(self.native, "dtypes"):
+        if self.names != self._own_names or not hasattr(type(self.native), "dtypes"):
             return None
         small = self.shape[0] * self.shape[1] <= _SMALL_FRAME
-        if hasattr(self.native, "iloc"):
+        if hasattr(type(self.native), "iloc"):
             head = self.native if small else self.native.iloc[:1]
             values = head.to_numpy()
             if values.dtype.kind in "biuf" and np.may_share_memory(values, head.to_numpy()):

@@ -54,7 +54,7 @@ def read(given: Any, name: str) -> Any:
     """A Frame, Sets, Words, a CSR array, or a 2-D array of any dtype."""
     if (type(given) is np.ndarray and given.ndim == 2) or isinstance(given, Lazy | Frame | Sets | Words):
         return given
-    if hasattr(given, "__dask_graph__"):
+    if hasattr(type(given), "__dask_graph__"):
         raise TypeError(f"{name} is a Dask collection, which this does not take; call .compute() on it first")
     if is_frame(given):
         return Frame(given, name)
@@ -89,7 +89,7 @@ def single_record(given: Any, name: str, by_label: bool = False, as_cells: bool 
         return [given]
     if is_sparse(given):
         return given.reshape(1, -1) if given.ndim == 1 else None
-    if is_frame(given) or hasattr(given, "__dask_graph__"):
+    if is_frame(given) or hasattr(type(given), "__dask_graph__"):
         return None
     if by_label and labels_of(given):
         return given.to_frame().T.infer_objects()

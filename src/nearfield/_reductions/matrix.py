@@ -20,7 +20,7 @@ def resident(table: Table, measure: Measure, packed: bool = False) -> Rows:
     if len(blocks) < 2 or not isinstance(first := measure.rows(table[:1]), np.ndarray):
         return measure.rows(table[:], packed)
     rows = np.empty((count, first.shape[1]), first.dtype)
-    threads.run(lambda block: np.copyto(rows[block], measure.rows(table[block], True)), blocks)
+    threads.run(lambda block: np.copyto(rows[block], measure.rows(table[block])), blocks)
     return rows
 
 

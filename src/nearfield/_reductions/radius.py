@@ -12,10 +12,10 @@ from nearfield._engine.kdtree import Tree
 from nearfield._engine.lanes import data, staged
 from nearfield._engine.measure import Array, Measure, Table, Tiled
 from nearfield._engine.screening import taking_by
-from nearfield._engine.staging import Cell, Pointer, each_set_bit, when
+from nearfield._engine.staging import Cell, Pointer, when
 from nearfield._engine.sweep import Reduction, always_sure
-from nearfield._engine.symbolic import INT64, Value, intrinsic, lane_bits, lane_numbers, where
-from nearfield._engine.tile import rows_within
+from nearfield._engine.symbolic import Value, lane_numbers, where
+from nearfield._engine.tile import each_within
 from nearfield._inputs.tables import take_rows
 from nearfield._reductions.matrix import resident
 from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
@@ -37,17 +37,13 @@ def _set_radius(state: Pointer, lanes: Value, radius: Value) -> None:
 def _append(state: Pointer, tile: Pointer, record: Value, first: Value, count: Value, places: Any) -> None:
     """Append (record, other, distance) while there is room, and count on regardless."""
     records, others, distances, room, counter = places
-    size, radius, found = tile.panel_lanes, state.load(tile.panel_lanes), Cell(counter[0])
-    with each_set_bit(rows_within(tile, count, radius, strictly=False)) as at:
-        row = tile + at * size
-        hits = lane_bits(row.load(size) <= radius)
-        end = Cell(found.value)
-        found.value = found.value + intrinsic("ctpop", hits).to(INT64)
-        with when(found.value <= room), each_set_bit(hits) as lane:
-            (records + end.value).store(record + lane)
-            (others + end.value).store(first + at)
-            (distances + end.value).store(row[lane])
-            end.value = end.value + 1
+    size, found = tile.panel_lanes, Cell(counter[0])
+    with each_within(tile, count, state.load(size)) as (row, lane):
+        with when(found.value < room, likely=True):
+            (records + found.value).store(record + lane)
+            (others + found.value).store(first + row)
+            (distances + found.value).store(tile[row * size + lane])
+        found.value = found.value + 1
     counter.store(found.value)
 
 

@@ -7,9 +7,9 @@ release the GIL and run on an ordinary pool.
 import contextlib
 import contextvars
 import functools
-import itertools
 import operator
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,17 +34,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def run(task: Callable[[_Block], _Result], blocks: Sequence[_Block], parallel: bool = True) -> list[_Result]:
+def run(
+    task: Callable[[_Block], _Result], blocks: Sequence[_Block], parallel: bool = True, spread: bool = True
+) -> list[_Result]:
     """`task` of each block, in order. The calling thread works too, so Ctrl-C gets in between blocks."""
     if len(blocks) > 1 and progress.wants_bar():
         with progress.bar("nearfield", len(blocks), "blocks") as on_step:
-            return run(lambda block: (task(block), on_step(1))[0], blocks, parallel)
+            return run(lambda block: (task(block), on_step(1))[0], blocks, parallel, spread)
     threads = min(thread_count(), len(blocks)) if parallel and len(blocks) > 1 else 1
     if threads == 1:
         return [task(block) for block in blocks]
 
-    # Blocks that run together lie far apart, or threads would queue to fault in the same huge page.
-    share = -(-len(blocks) // threads)
+    # Blocks that run together are `spread` far apart, or threads would queue to fault in the same huge page.
+    share = -(-len(blocks) // threads) if spread else 1
     waiting = deque(at for turn in range(share) for at in range(turn, len(blocks), share))
     results: list[Any] = [None] * len(blocks)
 
@@ -75,6 +77,18 @@ def run(task: Callable[[_Block], _Result], blocks: Sequence[_Block], parallel: b
 
 
 def total(task: Callable[[_Block], _Result], blocks: Sequence[_Block]) -> _Result:
-    """The sum of the tasks' results, taken in the order of the blocks."""
-    waves = (run(task, blocks[start : start + WAVE]) for start in range(0, len(blocks), WAVE))
-    return functools.reduce(operator.iadd, itertools.chain.from_iterable(waves))
+    """The sum of the tasks' results, taken in the order of the blocks as soon as each is due, so that few are held."""
+    if len(blocks) == 1:
+        return task(blocks[0])
+    done: dict[int, _Result] = {}
+    lock, due = threading.Lock(), 1
+
+    def add(at: int) -> None:
+        nonlocal due
+        done[at] = task(blocks[at])
+        with lock:
+            while 0 in done and due in done:
+                done[0], due = operator.iadd(done[0], done.pop(due)), due + 1
+
+    run(add, range(len(blocks)), spread=False)
+    return done[0]

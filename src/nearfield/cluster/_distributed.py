@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearfield._algorithms.centres import Centres
-from nearfield._algorithms.lloyd import InMemory, Outcome, added_outcomes
+from nearfield._algorithms.passes import InMemory, Outcome, added_outcomes
 from nearfield._algorithms.records import Records
 from nearfield._api.learning import read_records
 from nearfield._engine.measure import Array
@@ -99,12 +99,12 @@ class OnWorkers:
     def __init__(self, X: Any, weights: Any, metric: Any, centres: Centres) -> None:
         self._chunks = _chunks_of(X, weights, metric)
         self._centres, self._states = centres, [None] * len(self._chunks)
-        self.sizes = np.empty(0)
+        self.count, self.labels, self.sizes = X.shape[0], None, np.empty(0)
 
-    def step(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
+    def sums(self, centers: Array, shifts: Array | None, origins: Array | None = None) -> tuple[Array, bool]:
         import dask
 
-        moves, means = dask.delayed((centers, shifts), traverse=False), self._centres.means
+        moves = dask.delayed((centers, shifts, origins), traverse=False)
         states = self._states if shifts is not None else [None] * len(self._chunks)
         steps = [
             dask.delayed(_step, nout=2)(*chunk, moves, state) for chunk, state in zip(self._chunks, states, strict=True)
@@ -112,11 +112,15 @@ class OnWorkers:
         total, *self._states = dask.persist(
             reduced(_added_steps, [step[1] for step in steps]), *(step[0] for step in steps)
         )
-        sums, changed = total.compute()
-        moved, is_empty = means.centers(sums, None, centers), means.is_empty(sums)
-        if is_empty.any() and (outcome := self.outcome(centers)).farthest:
-            moved[is_empty.argmax()], changed = self._centres.completed(outcome.farthest_record)[0], True
-        return moved, changed
+        return total.compute()
+
+    def refilled(self, sums: Array, centers: Array) -> Array | None:
+        means = self._centres.means
+        if (weights := means.weights_in(sums)).all() or not (outcome := self.outcome(centers)).farthest:
+            return None
+        moved = means.centers(sums, None, centers)
+        moved[weights.argmin()] = self._centres.completed(outcome.farthest_record)[0]
+        return moved
 
     def outcome(self, centers: Array) -> Outcome:
         import dask
@@ -128,6 +132,7 @@ class OnWorkers:
 
     def spread(self) -> float:
         """As `Centres.spread`, over all the records."""
-        overall, _ = self.step(self._centres.overall, None)
+        start = self._centres.overall
+        overall = self._centres.means.centers(self.sums(start, None)[0], None, start)
         outcome, squares = self.outcome(overall), self._centres.measure.geometry.squares
         return float((outcome.objective / outcome.sizes[0] / overall.shape[1]) ** (0.5 if squares else 1))

@@ -1,0 +1,27 @@
+import pytest
+
+from nearfield._engine import measure, screen, tuning
+
+
+@pytest.fixture
+def sweeps(monkeypatch):
+    """How many records each screened sweep did, and how many it was given."""
+    log, sweep = [], screen.Screen.sweep
+
+    def logged(self, reduction, tile, parameters, records, job):
+        log.append((sweep(self, reduction, tile, parameters, records, job), len(records)))
+        return log[-1][0]
+
+    monkeypatch.setattr(screen.Screen, "sweep", logged)
+    return log
+
+
+@pytest.fixture
+def forced(monkeypatch, sweeps):
+    """Screen whatever can be, at any cost."""
+    monkeypatch.setattr(measure, "is_worth_screening", lambda *sizes: True)
+    monkeypatch.setattr(screen, "_budget", lambda count, *rest: screen._Budget(1 << 40, 4 * count + 4, 1))
+    monkeypatch.setattr(tuning, "HANDOFF_NS", 0)
+    monkeypatch.setattr(tuning, "TREE_COLUMNS", 0)
+    monkeypatch.setattr("nearfield._reductions.splitting.splits_records", lambda *sizes: True)
+    return sweeps

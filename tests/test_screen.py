@@ -1,0 +1,165 @@
+"""Screening on rounded rows may skip work, but never changes an answer. The oracle is the full matrix."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn import cluster as sklearn_cluster
+
+import nearfield as nf
+from nearfield._engine import measure, tuning
+from nearfield._engine.rounding import ERROR, EXTRAS, STEP, frame_of, rounded
+from nearfield.cluster import DBSCAN, KMeans
+
+DTYPES = pytest.mark.parametrize("dtype", ["f4", "f8"])
+
+
+def did_all(log):
+    return bool(log) and all(done == given for done, given in log)
+
+
+def assert_as_the_matrix(X, Y, metric="euclidean", ks=(1, 2, 7), **params):
+    matrix = nf.cdist(X, Y, metric, dtype=X.dtype, **params)
+    order = matrix.argsort(axis=1, kind="stable")
+    for k in ks:
+        found = nf.kneighbors(X, Y, metric, k=k, **params)
+        assert_array_equal(found.index, order[:, :k])
+        assert_array_equal(found.distance, np.take_along_axis(matrix, order[:, :k], axis=1))
+    for radius in np.sort(matrix, axis=None)[[0, 3 * len(X)]]:
+        graph = nf.radius_neighbors(X, Y, metric, radius=radius, **params)
+        assert_array_equal(graph.indices, np.nonzero(matrix <= radius)[1])
+        assert_array_equal(graph.data, matrix[matrix <= radius])
+
+
+def on_a_sphere(rng, cells):
+    """Records at the middle of rows that are all equally far, to within rounding."""
+    cells /= np.linalg.norm(cells, axis=1, keepdims=True)
+    cells[::4] *= 1e-7
+    return cells + 3
+
+
+def at_half_steps(rng, cells):
+    """Each row's cells all round one way, so that its error is as long as can be, and parallel to the others'."""
+    digits = rng.integers(-3, 4, size=(len(cells), 1)) + rng.integers(-1, 2, size=cells.shape)
+    cells = digits + rng.choice([-0.499, 0.499], size=(len(cells), 1))
+    cells[:, 0] = rng.choice([-127, 0, 127], size=len(cells), p=[0.45, 0.1, 0.45])
+    return cells
+
+
+DISTORTIONS = {
+    "plain": lambda rng, cells: cells,
+    "ties": lambda rng, cells: np.round(cells),
+    "one decimal": lambda rng, cells: np.round(cells / 4, 1),
+    "near ties": on_a_sphere,
+    "half steps": at_half_steps,
+    "duplicates": lambda rng, cells: cells[rng.integers(40, size=len(cells))],
+    "near duplicates": lambda rng, cells: cells[rng.integers(40, size=len(cells))] + 1e-5 * cells,
+    "outliers": lambda rng, cells: cells * np.where(rng.uniform(size=(len(cells), 1)) < 0.02, 1e12, 1),
+    "heavy tails": lambda rng, cells: cells / rng.normal(size=cells.shape),
+    "unequal rows": lambda rng, cells: cells * 10 ** rng.uniform(-6, 6, size=(len(cells), 1)),
+    "unequal columns": lambda rng, cells: cells * 10 ** rng.uniform(-9, 9, size=cells.shape[1]),
+    "short others": lambda rng, cells: cells * np.where(np.arange(len(cells)) < 150, 1, 0.02)[:, None],
+    "far from the origin": lambda rng, cells: cells + 1e6,
+    "in order": lambda rng, cells: cells.cumsum(axis=0),
+    "mostly zero": lambda rng, cells: cells * (cells > 2),
+    "small": lambda rng, cells: cells * 1e-14,
+    "underflowing": lambda rng, cells: cells * 1e-23,
+}
+
+
+@DTYPES
+@pytest.mark.parametrize("columns", [1, 3, 37, 530])
+@pytest.mark.parametrize("distort", DISTORTIONS.values(), ids=DISTORTIONS)
+def test_hard_data(distort, columns, dtype, forced):
+    rng = np.random.default_rng(columns)
+    cells = distort(rng, rng.normal(size=(150 + 601, columns))).astype(dtype)
+    for metric in ("euclidean", "sqeuclidean"):
+        assert_as_the_matrix(cells[:150], cells[150:], metric)
+    assert did_all(forced)
+
+
+@DTYPES
+@pytest.mark.parametrize("distortion", ["plain", "near duplicates", "unequal columns"])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "mahalanobis", "seuclidean", "euclidean", "sqeuclidean"])
+def test_each_metric_and_its_parameters(metric, distortion, dtype, forced):
+    rng = np.random.default_rng(0)
+    cells = np.asfortranarray(DISTORTIONS[distortion](rng, rng.normal(size=(500, 21))), dtype)
+    weights = 10 ** rng.uniform(-4, 4, size=21)
+    params = {"mahalanobis": {"VI": np.diag(weights)}, "seuclidean": {"V": weights}}.get(metric)
+    assert_as_the_matrix(cells[:200], cells[100:], metric, **params or {"w": weights * (weights > 1e-3)})
+    assert did_all(forced)
+
+
+@DTYPES
+@pytest.mark.parametrize("count", [1, 15, 17, 33, 129, 290])
+def test_ragged_sizes(count, dtype, forced):
+    rng = np.random.default_rng(count)
+    for others, columns in ((9, 5), (256, 16), (257, 18), (70, 131)):
+        X, Y = (rng.normal(size=(rows, columns)).astype(dtype) for rows in (count, others))
+        assert_as_the_matrix(X, Y, ks=(1, 2, 3, min(others, 40)))
+    assert did_all(forced)
+
+
+@DTYPES
+@pytest.mark.parametrize("columns", [1, 6, 100, 16_384])
+@pytest.mark.parametrize("distort", DISTORTIONS.values(), ids=DISTORTIONS)
+def test_a_stated_error_is_never_too_small(distort, columns, dtype):
+    rng = np.random.default_rng(0)
+    rows = distort(rng, rng.normal(size=(50, columns))).astype(dtype)
+    frame = frame_of(rows, 1.0)
+    words = rounded(rows, frame)
+    digits = words[:, :-EXTRAS].copy().view(f"i{tuning.DIGIT_BITS // 8}")[:, :columns].astype(np.longdouble)
+    errors = np.sqrt(
+        ((rows - frame[0].astype(np.longdouble) / 4 - digits * words[:, [STEP - EXTRAS]]) ** 2).sum(axis=1)
+    )
+    assert (errors <= words[:, ERROR - EXTRAS] + 1e-15).all()
+    assert ((digits**2).sum(axis=1) < 2**31).all()
+
+
+@DTYPES
+@pytest.mark.parametrize("side", [0, 1])
+def test_rows_that_cannot_be_rounded(side, dtype, forced):
+    tables = list(np.random.default_rng(0).normal(size=(2, 300, 20)).astype(dtype))
+    tables[side][200, 3] = 1e30
+    assert_as_the_matrix(*tables)
+    assert_as_the_matrix(*tables, w=np.arange(20) != 3)
+    for bad in (np.nan, np.inf):
+        tables[side][200, 3] = bad
+        for params in ({}, {"w": np.arange(20) != 3}):
+            with pytest.raises(ValueError, match=f"row 200 of {'XY'[side]}"):
+                nf.kneighbors(*tables, k=2, **params)
+            with pytest.raises(ValueError, match=f"row 200 of {'XY'[side]}"):
+                nf.radius_neighbors(*tables, radius=3, **params)
+
+
+@DTYPES
+def test_it_is_used_by_default_and_gives_up_where_it_cannot_prune(dtype, sweeps):
+    X, Y = (np.random.default_rng(rows).normal(size=(rows, 200)).astype(dtype) for rows in (3000, 2000))
+    nf.nearest_two(X, Y)
+    assert did_all(sweeps)
+    sweeps.clear()
+    X[1000:] = 0  # all the others are then equally far
+    with nf.set_options(threads=1):
+        assert_as_the_matrix(X, Y / np.linalg.norm(Y, axis=1, keepdims=True), ks=[2])
+    assert 0 < sweeps[0][0] < len(X)
+    assert not did_all(sweeps)
+
+
+@DTYPES
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_clustering(metric, dtype, forced):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(1500, 24)) + 2 * rng.normal(size=(6, 24))[rng.integers(6, size=1500)]).astype(dtype)
+    matrix, weights = nf.cdist(X, X, metric, dtype=dtype), rng.integers(1, 3, size=len(X))
+    eps = float(np.median(np.sort(matrix)[:, 5]))
+    ours = DBSCAN(eps, min_samples=9, metric=metric).fit(X, sample_weight=weights)
+    theirs = sklearn_cluster.DBSCAN(eps, min_samples=9, metric="precomputed").fit(matrix, sample_weight=weights)
+    cores = theirs.core_sample_indices_
+    assert_array_equal(ours.core_sample_indices_, cores)
+    assert_array_equal(ours.labels_[cores], theirs.labels_[cores])
+    model = KMeans(40, metric=metric, init=X[:40], tol=0).fit(X)
+    assert did_all(forced)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(measure, "is_worth_screening", lambda *sizes: False)
+        assert_array_equal(
+            model.cluster_centers_, KMeans(40, metric=metric, init=X[:40], tol=0).fit(X).cluster_centers_
+        )
