@@ -153,7 +153,7 @@ if __name__ == "__main__":
             return step(*arguments)
 
         _distributed.OnWorkers.sums = killing
-        assert (model.fit(lazy).cluster_centers_ == calm).all() and len(steps) == 8
+        assert (model.fit(lazy).cluster_centers_ == calm).all() and len(steps) > 8
         assert victim not in client.run(os.getpid).values()
         assert np.allclose(model.fit(X).cluster_centers_, calm, rtol=0, atol=1e-12)
         print("done")

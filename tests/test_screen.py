@@ -78,6 +78,25 @@ def test_hard_data(distort, columns, dtype, forced):
 
 
 @DTYPES
+@pytest.mark.parametrize("bound", ["triangle", "product"])
+def test_errors_that_reach_each_bound(bound, dtype, forced, monkeypatch):
+    """Column 0 sets a step of 1. Each record's rounding error points from a rival straight at its nearest."""
+    monkeypatch.setattr(screen, "frame_of", lambda rows, scales: np.outer([0, 0.25], rows[0] * 0 + 1).astype(dtype))
+    rng = np.random.default_rng(0)
+    some = rng.uniform(size=(400, 64)) < rng.uniform(size=(400, 1))
+    if bound == "triangle":
+        X, Y = 1.499 + some * (rng.uniform(size=(400, 64)) < 0.2), np.outer([0, 3, 6, 9], np.ones(64))
+        Y[:, 0] = 127
+    else:
+        Y = rng.choice([-1.0, 1.0], size=(20, 64))
+        X = 0.499 * Y[rng.integers(20, size=400)] + some * Y[rng.integers(20, size=400)]
+        Y[:, 0] = 0
+    X[:, 0] = 127
+    assert_as_the_matrix(X.astype(dtype), Y.astype(dtype), ks=[1, 2])
+    assert did_all(forced)
+
+
+@DTYPES
 @pytest.mark.parametrize("distortion", ["plain", "near duplicates", "unequal columns"])
 @pytest.mark.parametrize("metric", ["cosine", "correlation", "mahalanobis", "seuclidean", "euclidean", "sqeuclidean"])
 def test_each_metric_and_its_parameters(metric, distortion, dtype, forced):

@@ -67,7 +67,11 @@ class OnDask:
         from distributed import Client, wait
 
         self.client = Client(n_workers=os.cpu_count(), threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+        self.client.wait_for_workers(os.cpu_count())
+        nf.set_options(threads=os.cpu_count())  # Dask has set OMP_NUM_THREADS=1 in this process too
         self.lazy = da.random.default_rng(0).random((10_000_000, 32), np.float32, chunks=(1_000_000, 32)).persist()
+        wait(self.lazy)
+        self.client.rebalance()
         self.whole = self.lazy.compute()
         centers = self.whole[:256].copy()
         self.call = {

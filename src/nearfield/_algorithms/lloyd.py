@@ -24,7 +24,7 @@ class _Steps:
     """Means follow from running sums, which only the records that change cluster touch.
 
     Those sums keep the rounding errors of all that has passed through them. So they are taken afresh once a cluster's
-    weight, or the centres' movement, is small against what it has been, and for the last centres.
+    weight, or the centres' movement, is small against what it has been.
     """
 
     def __init__(self, centres: Centres, passes: Passes) -> None:
@@ -32,11 +32,10 @@ class _Steps:
         is_long = passes.count * measure.row_ns > HANDOFF_NS / 8
         self._may_run = is_long and centres.is_summed
         self._origins: Array | None = None
-        self.is_afresh = True
 
     def afresh(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
         self._sums, changed = self._passes.sums(centers, shifts)
-        self._origins, self._travel, self.is_afresh = centers if self._may_run else None, 0.0, True
+        self._origins, self._travel = centers if self._may_run else None, 0.0
         if (refilled := self._passes.refilled(self._sums, centers)) is not None:
             self._origins = None
             return refilled, True
@@ -49,7 +48,7 @@ class _Steps:
         if self._origins is None or shifts is None or shifts.max() < _CANCELLED * self._travel:
             return self.afresh(centers, shifts)
         more, changed = self._passes.sums(centers, shifts, self._origins)
-        self._sums, self._travel, self.is_afresh = self._sums + more, self._travel + float(shifts.max()), False
+        self._sums, self._travel = self._sums + more, self._travel + float(shifts.max())
         weights = self._centres.means.weights_in(self._sums)
         if (weights <= _CANCELLED * self._weights).any():
             centers, was_refilled = self.afresh(centers, np.zeros_like(shifts))
@@ -75,8 +74,8 @@ def lloyd(
         on_step(1)
         if not changed or centres.have_settled(shifts, tol):
             break
-    if not steps.is_afresh:
-        centers, _ = steps.afresh(old, np.zeros(len(old)))
+    if centres.is_summed:  # the same labels, summed about their own centres, so that no earlier move costs digits
+        centers, _ = steps.afresh(centers, np.zeros(len(centers)))
     outcome = passes.outcome(centers)
     for _ in range(len(centers)):
         if outcome.sizes.all() or not outcome.farthest:
