@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn import cluster as sklearn_cluster
 
 import nearfield as nf
-from nearfield._engine import measure, tuning
+from nearfield._engine import measure, screen, tuning
 from nearfield._engine.rounding import ERROR, EXTRAS, STEP, frame_of, rounded
 from nearfield.cluster import DBSCAN, KMeans
 
