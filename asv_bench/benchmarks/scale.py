@@ -1,5 +1,6 @@
 """Beyond memory, and beyond one process. `python -m benchmarks.scale` prints the figures."""
 
+import itertools
 import os
 import tempfile
 import time
@@ -69,10 +70,11 @@ class OnDask:
         self.client = Client(n_workers=os.cpu_count(), threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
         self.client.wait_for_workers(os.cpu_count())
         nf.set_options(threads=os.cpu_count())  # Dask has set OMP_NUM_THREADS=1 in this process too
-        self.lazy = da.random.default_rng(0).random((10_000_000, 32), np.float32, chunks=(1_000_000, 32)).persist()
-        wait(self.lazy)
-        self.client.rebalance()
-        self.whole = self.lazy.compute()
+        self.whole = np.random.default_rng(0).random((10_000_000, 32), np.float32)
+        workers = itertools.cycle(self.client.nthreads())  # left alone, Dask may put nearly all chunks on one
+        chunks = [self.client.scatter(part, [next(workers)], hash=False) for part in np.split(self.whole, 10)]
+        self.lazy = da.concatenate([da.from_delayed(chunk, (1_000_000, 32), np.float32) for chunk in chunks])
+        self.lazy = self.lazy.map_blocks(np.copy).persist()  # as if the workers had made or read them
         centers = self.whole[:256].copy()
         self.call = {
             "kmeans": cluster.KMeans(256, init=centers, n_init=1, max_iter=10, tol=0).fit,

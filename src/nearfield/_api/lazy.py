@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import operator
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -29,15 +31,20 @@ def _on_chunk(function: Callable[..., Any], chunk: Array, first_row: int) -> Any
         return function(chunk)
 
 
-def _joined(parts: list[tuple[Any, int]], like: Array) -> Any:
+def _picked(result: Any, path: tuple[Any, ...]) -> Any:
+    """Searches give ranks x records."""
+    return functools.reduce(operator.getitem, path, result).T if path else result
+
+
+def _joined(parts: list[tuple[Any, int]], like: Array, *path: Any) -> Any:
+    """One array of what lies at `path` in each delayed part. Dask's slices would take more tasks, and copy."""
     import dask.array as da
+    from dask.highlevelgraph import HighLevelGraph
 
-    return da.concatenate([da.from_delayed(part, (size, *like.shape[1:]), like.dtype) for part, size in parts])
-
-
-def _joined_pair(parts: list[tuple[Any, int]], likes: Any) -> tuple[Any, Any]:
-    first, second = (_joined([(part[at], size) for part, size in parts], like) for at, like in enumerate(likes))
-    return first, second
+    name, pick = f"nearfield-{uuid.uuid4().hex}", functools.partial(_picked, path=path)
+    layer = {(name, at, *[0] * (like.ndim - 1)): (pick, part.key) for at, (part, _) in enumerate(parts)}
+    graph = HighLevelGraph.from_collections(name, layer, [part for part, _ in parts])
+    return da.Array(graph, name, (tuple(size for _, size in parts), *zip(like.shape[1:])), meta=like)
 
 
 def _each_chunk(function: Any, X: Any) -> list[tuple[Any, int]]:
@@ -125,11 +132,11 @@ def _finished(found: Any, first_row: int, skips_self: bool, why: Callable[[int],
     index, distance = without_self(found[0], found[1], first_row) if skips_self else found[:2]
     if np.isnan(distance[-1]).any():
         raise why(first_row + int(np.isnan(distance[-1]).argmax()))
-    return index.T, distance.T
+    return index, distance
 
 
-def lazy_search(X: Any, Y: Any, name: str, metric: Any, params: dict[str, Any], k: int) -> tuple[Any, Any]:
-    """The k nearest as two arrays, records x k. Each chunk of records meets each of `Y`, or of `X` if that is None."""
+def _search_chunks(X: Any, Y: Any, name: str, metric: Any, params: dict[str, Any], k: int) -> tuple[Any, Any]:
+    """Each chunk's delayed k nearest, and their dtypes. It meets each chunk of `Y`, or of `X` if that is None."""
     import dask
 
     X, skips_self = whole_rows(X, "X"), Y is None
@@ -148,25 +155,29 @@ def lazy_search(X: Any, Y: Any, name: str, metric: Any, params: dict[str, Any], 
         parts = [how((chunk, other), (first, other_first)) for other, other_first in others]
         merged = reduced(functools.partial(merge, k=k + skips_self), parts)
         found.append((dask.delayed(_finished)(merged, first, skips_self, why), size))
-    return _joined_pair(found, [np.empty((0, k), kind) for kind in (np.intp, measure.dtype)])
+    return found, (np.intp, measure.dtype)
+
+
+def lazy_search(X: Any, Y: Any, name: str, metric: Any, params: dict[str, Any], k: int) -> list[Any]:
+    """The k nearest as two arrays, records x k."""
+    found, dtypes = _search_chunks(X, Y, name, metric, params, k)
+    return [_joined(found, np.empty((0, k), dtype), at) for at, dtype in enumerate(dtypes)]
 
 
 def lazy_ranks(
     search_chunk: Callable[..., Any], X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int
 ) -> tuple[Any, Any]:
-    """The k nearest centres as two arrays, k x records."""
+    """The indices and the distances of the k nearest centres, each as an array for each rank."""
     if is_precomputed(metric) or centers is None:
-        X, rank = whole_rows(X, "X"), functools.partial(_rank_ready, search_chunk, centers, metric, params, k)
-        index, distance = _joined_pair(_each_chunk(rank, X), rank(_stand_in(X)))
+        X, search_ready = (
+            whole_rows(X, "X"),
+            functools.partial(search_chunk, centers=centers, metric=metric, params=params, k=k),
+        )
+        found, dtypes = _each_chunk(search_ready, X), [each.dtype for each in search_ready(_stand_in(X))]
     else:
-        index, distance = lazy_search(X, centers, "centers", metric, params, k)
-    return index.T, distance.T
-
-
-def _rank_ready(
-    search_chunk: Callable[..., Any], centers: Any, metric: Any, params: dict[str, Any], k: int, chunk: Array
-) -> list[Array]:
-    return [each.T for each in search_chunk(chunk, centers, metric, params, k)]
+        found, dtypes = _search_chunks(X, centers, "centers", metric, params, k)
+    index, distance = ([_joined(found, np.empty(0, dtypes[at]), at, rank) for rank in range(k)] for at in (0, 1))
+    return index, distance
 
 
 def lazy_membership(membership: Callable[..., Array], X: Any, centers: Any) -> Any:

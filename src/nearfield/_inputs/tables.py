@@ -137,7 +137,8 @@ def dense(block: Any) -> Array:
 def take_rows(table: Table, rows: Array) -> Table:
     if isinstance(table, Columns):
         return Columns([column[rows] for column in table.columns], len(rows))
-    is_plain = isinstance(table, np.ndarray) and table.flags.c_contiguous  # take() would copy any other whole
+    # take() would copy any other array whole.
+    is_plain = isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned
     return table.take(rows, axis=0) if is_plain else table[rows]
 
 
