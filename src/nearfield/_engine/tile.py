@@ -14,7 +14,7 @@ from nearfield._engine.formula import Formula
 from nearfield._engine.lanes import staged
 from nearfield._engine.staging import Cell, Pointer, first_set_bit, loop, loop_while, on_stack, unpredictably, when
 from nearfield._engine.symbolic import INT32, INT64, Value, any_lane, constant, greater, lane_bits, lesser, where
-from nearfield._engine.tuning import PREFETCH_BYTES, SCREEN_SPAN, SWEEP_ROWS, TILE_ROWS
+from nearfield._engine.tuning import LINE_BYTES, PREFETCH_BYTES, SCREEN_SPAN, SWEEP_ROWS, TILE_ROWS
 from nearfield._runtime.compiler import Native, pointer_type, routine
 
 UNCHECKED_KEYS, KEYS, DISTANCES = range(3)
@@ -53,6 +53,7 @@ class _Tiles:
     def __init__(self, evaluation: Evaluation, lanes_are_x: bool, panels: Pointer, lanes: Value) -> None:
         self.evaluation, self.lanes_are_x, self.panels, self.lanes = evaluation, lanes_are_x, panels, lanes
         self.ahead: Pointer | None = None
+        self.next_out: Value | int = 0
         # Summaries of all results cost less than a test of each. LLVM drops those that nothing reads.
         self.sum, self.least, self.greatest = (
             Cell(constant(start, panels.element, panels.register_lanes)) for start in (0, np.inf, -np.inf)
@@ -79,8 +80,10 @@ class _Tiles:
         results = [Cell(evaluation.key(total, *pair)) for total, pair in zip(totals, pairs, strict=True)]
         with when(mode != UNCHECKED_KEYS):
             with when(mode == DISTANCES):
-                for result in results:
+                for out, result in zip(outs, results, strict=True):
                     result.value = evaluation.root(result.value)
+                    for line in range(0, count, LINE_BYTES // out.itemsize):
+                        (out + (lane + line + self.next_out)).prefetch()
                 self.watch(self.least, lesser, results)
                 self.watch(self.greatest, greater, results)
             self.watch(self.sum, lambda a, b: a + b, results)
@@ -138,6 +141,11 @@ def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
         with loop_while(lambda: first.value + height <= row_count):  # noqa: B023
             starts = [rows + (first.value + at) * row_step for at in range(height)]
             tiles.ahead = ahead + (first.value * row_step + greater(PREFETCH_BYTES // rows.itemsize, height * row_step))
+            # Long rows are fetched along themselves, and short ones a few tiles down.
+            is_long = lanes * out.itemsize > PREFETCH_BYTES // 2
+            tiles.next_out = where(
+                is_long, PREFETCH_BYTES // 8 // out.itemsize, greater(height * out_step, PREFETCH_BYTES // out.itemsize)
+            )
             tiles.sweep(starts, outs(first.value, height), mode)
             first.value = first.value + height
         height //= 2

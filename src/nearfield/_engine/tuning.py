@@ -28,6 +28,7 @@ SWEEP_ROWS = 64
 SHORT_ROW = 32
 """Rows up to this length are weighed side by side in lanes. Like CHUNK_COLUMNS, it decides last bits."""
 
+LINE_BYTES = 64
 L1_BYTES = 24 << 10
 L2_BYTES = 384 << 10
 """What a loop may count on staying in each cache, beside its other traffic."""

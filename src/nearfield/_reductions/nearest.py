@@ -17,7 +17,7 @@ from nearfield._engine.staging import Cell, Pointer, each_set_bit, loop, on_stac
 from nearfield._engine.sweep import Reduction
 from nearfield._engine.symbolic import INT64, Value, any_lane, constant, greater, lane_bits, lane_numbers, lesser, where
 from nearfield._engine.tile import rows_within
-from nearfield._engine.tuning import PREFETCH_BYTES
+from nearfield._engine.tuning import LINE_BYTES, PREFETCH_BYTES
 from nearfield._runtime.compiler import Native, array_type, helper
 
 MOST_KEPT = 256
@@ -155,7 +155,7 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any, Any]:
 
         def by_rank(rank: Any) -> None:
             for start in (index, distance):  # a store to a line that is not in cache holds up those behind it
-                for line in range(0, kept.lanes, 64 // start.itemsize):
+                for line in range(0, kept.lanes, LINE_BYTES // start.itemsize):
                     (start + (rank * steps[0] + line + PREFETCH_BYTES // 8)).prefetch()
             (index + rank * steps[0]).store(found[found.k + 1 + rank].bits.to(INT64), lanes)
             (distance + rank * steps[0]).store(kept[rank], lanes)
