@@ -1,6 +1,6 @@
 import pytest
 
-from nearfield._engine import measure, screen, tuning
+from nearfield._engine import screen, tuning
 
 
 @pytest.fixture
@@ -19,7 +19,8 @@ def sweeps(monkeypatch):
 @pytest.fixture
 def forced(monkeypatch, sweeps):
     """Screen whatever can be, at any cost."""
-    monkeypatch.setattr(measure, "is_worth_screening", lambda *sizes: True)
+    monkeypatch.setattr(screen, "is_worth_screening", lambda *sizes: True)
+    monkeypatch.setattr(screen, "_would_prune", lambda *tables: True)
     monkeypatch.setattr(screen, "_budget", lambda count, *rest: screen._Budget(1 << 40, 4 * count + 4, 1))
     monkeypatch.setattr(tuning, "HANDOFF_NS", 0)
     monkeypatch.setattr(tuning, "TREE_COLUMNS", 0)

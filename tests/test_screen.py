@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn import cluster as sklearn_cluster
 
 import nearfield as nf
-from nearfield._engine import measure, screen, tuning
+from nearfield._engine import screen, tuning
 from nearfield._engine.rounding import ERROR, EXTRAS, STEP, frame_of, rounded
 from nearfield.cluster import DBSCAN, KMeans
 
@@ -156,11 +156,13 @@ def test_it_is_used_by_default_and_gives_up_where_it_cannot_prune(dtype, sweeps)
     nf.nearest_two(X, Y)
     assert did_all(sweeps)
     sweeps.clear()
-    X[1000:] = 0  # all the others are then equally far
+    X[950:1100] = 0  # all the others are then equally far
     with nf.set_options(threads=1):
-        assert_as_the_matrix(X, Y / np.linalg.norm(Y, axis=1, keepdims=True), ks=[2])
+        assert_as_the_matrix(X, Y := Y / np.linalg.norm(Y, axis=1, keepdims=True), ks=[2])
     assert 0 < sweeps[0][0] < len(X)
-    assert not did_all(sweeps)
+    sweeps.clear()
+    nf.nearest_two(0 * X, Y)
+    assert not sweeps
 
 
 @DTYPES
@@ -178,7 +180,7 @@ def test_clustering(metric, dtype, forced):
     model = KMeans(40, metric=metric, init=X[:40], tol=0).fit(X)
     assert did_all(forced)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(measure, "is_worth_screening", lambda *sizes: False)
+        patch.setattr(screen, "is_worth_screening", lambda *sizes: False)
         assert_array_equal(
             model.cluster_centers_, KMeans(40, metric=metric, init=X[:40], tol=0).fit(X).cluster_centers_
         )

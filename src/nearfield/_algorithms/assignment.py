@@ -104,7 +104,7 @@ class Assignment:
             lengths = self._lengths(shifts)
             lengths = (lengths + lengths.max()) * (1 + _MARGIN)
             self._shifts = lengths if self._bounds_pay(rows, lengths) else self._shifts
-        self._centers = self.measure.screened(rows, self.records.count, 2 if len(self._shifts) else 1)
+        self._centers = self.measure.screened(self.records.table, rows, 2 if len(self._shifts) else 1)
 
     def forget(self) -> None:
         self.slack[:] = 0

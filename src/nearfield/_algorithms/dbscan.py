@@ -30,10 +30,9 @@ def _core_rows(records: Records, measure: Measure, radius: float, enough: float)
         return np.sort(tree.order[totals >= enough])
 
     def count_in(others: Array, open_rows: Array) -> None:
-        rows, weights = (
-            measure.screened(resident(records.take(others), measure), len(open_rows)),
-            records.weights[others],
-        )
+        rows, weights = resident(records.take(others), measure), records.weights[others]
+        if len(open_rows) > count // 16:
+            rows = measure.screened(records.table, rows, radius=radius)
 
         def add(block: slice) -> None:
             own = totals[open_rows[block]]
@@ -63,7 +62,7 @@ def _linked_groups(cores: Records, measure: Measure, radius: float) -> Array:
         )
         return group_numbers(parents)
     rows = resident(cores.table, measure)
-    others = measure.screened(rows, count // 2)
+    others = measure.screened(cores.table, rows, radius=radius)
 
     def link(block: slice) -> None:
         earlier = others[: block.stop] if measure.symmetric else others

@@ -85,7 +85,7 @@ class Records:
 
     def over_nearest(self, centers: Table, use: Callable[[slice, Array, Array], _Result]) -> list[_Result]:
         """`use(block, nearest centres, distances to them)` for each block, so that no array is as long as the table."""
-        others = self.measure.screened(self.measure.rows(centers[:]), self.count, 1)
+        others = self.measure.screened(self.table, self.measure.rows(centers[:]), 1)
 
         def find(block: slice) -> _Result:
             (index,), (distance,), _ = search_rows(self.rows(block), others, self.measure, 1)

@@ -12,6 +12,7 @@ from nearfield._api.matrices import cdist, paired, pdist, similarity
 from nearfield._api.neighbors import kneighbors, radius_neighbors
 from nearfield._api.silhouette import silhouette_score
 from nearfield._metrics.registry import METRICS, SIMILARITIES, resolve
+from nearfield._runtime.options import set_options
 
 
 def precompile(metrics: Iterable[Any] | None = None, dtypes: Iterable[Any] = ("float64", "float32")) -> None:
@@ -34,10 +35,11 @@ def precompile(metrics: Iterable[Any] | None = None, dtypes: Iterable[Any] = ("f
     random = np.random.default_rng(0)
     dtypes = [dtypes] if isinstance(dtypes, str) else list(dtypes)
     for dtype in dtypes:  # all metrics share the screen, which only a large, wide search reaches
-        wide = random.uniform(size=(1500, 256)).astype(dtype) if np.dtype(dtype).kind == "f" else np.eye(1500, 256)
-        for k in (1, 2, 5):
-            kneighbors(wide, wide, k=k)
-        radius_neighbors(wide, radius=0)
+        wide = random.integers(99, size=(2500, 256)).astype(dtype)
+        with set_options(threads=1):  # more would need a larger one
+            for k in (1, 2, 5):
+                kneighbors(wide, wide, k=k)
+            radius_neighbors(wide, radius=0)
     for given in METRICS if metrics is None else [metrics] if isinstance(metrics, str) else metrics:
         name = resolve(given).name
         columns = 2 if name == "haversine" else len(getattr(given, "VI", getattr(given, "ranges", range(3))))

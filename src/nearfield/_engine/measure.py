@@ -17,7 +17,7 @@ from nearfield._engine.pairs import pairs_kernel
 from nearfield._engine.preparation import Preparation
 from nearfield._engine.pruning import floor_routine
 from nearfield._engine.scratch import scratch
-from nearfield._engine.screen import Screen, is_worth_screening
+from nearfield._engine.screen import Screen, screened
 from nearfield._engine.sweep import READY, Reduction
 from nearfield._engine.tile import root_routine, tile_routine
 from nearfield._runtime.compiler import Kernel
@@ -100,8 +100,8 @@ class Measure:
         """Whether `sweep` works without a block of distances."""
         return False
 
-    def screened(self, others: Rows, count: int, k: int = 0) -> Rows:
-        """The others, readied for sweeps of `count` records in all, for the `k` nearest or else within a radius."""
+    def screened(self, records: Table, others: Rows, k: int = 0, radius: float = 0) -> Rows:
+        """The others, readied for sweeps over all the records, for the `k` nearest or else within the radius."""
         return others
 
     def sweep(self, reduction: Reduction, records: Rows, others: Rows, job: tuple[Any, ...]) -> int:
@@ -192,12 +192,9 @@ class Tiled(Measure):
     def fuses(self, records: int, others: int) -> bool:
         return records > tuning.FEW_RECORDS or not self._needs_many
 
-    def screened(self, others: Array, count: int, k: int = 0) -> Rows:
-        can = self.geometry.is_euclidean and not self.formula.split
-        if not (can and is_worth_screening(count, len(others), self.columns, self.dtype, k)):
-            return others
-        screen = Screen(others, self.geometry)
-        return screen if screen.is_usable else others
+    def screened(self, records: Table, others: Array, k: int = 0, radius: float = 0) -> Rows:
+        can_screen = self.geometry.is_euclidean and not self.formula.split
+        return screened(self, records, others, k, radius) if can_screen else others
 
     def sweep(self, reduction: Reduction, records: Array, others: Any, job: tuple[Any, ...]) -> int:
         done = 0

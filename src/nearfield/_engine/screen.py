@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfield._engine import tuning
-from nearfield._engine.geometry import Geometry
 from nearfield._engine.packing import pack_routine
 from nearfield._engine.rounding import (
     ERROR,
@@ -30,8 +29,12 @@ from nearfield._engine.screening import differences_routine, scratch_columns
 from nearfield._engine.shortlist import LANES, shortlist_routines
 from nearfield._engine.sweep import Reduction
 from nearfield._engine.tile import tile_routine
+from nearfield._runtime.options import thread_count
 
-_WASTE = 0.04  # the share of a plain search's time that setting up, and then failed tries, may each cost
+# Shares of a plain search's time. Where a screen cannot prune, finding that out and trying again may take this much:
+_PROBING, _RETRYING = 0.06, 0.012
+_ROUNDING = 0.15  # spent only once a probe has found that it can
+_PROBE = 16, 128  # records and others
 _MOST_LISTED = 4096  # pairs for each record of a group
 
 
@@ -56,25 +59,52 @@ def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int) -> _Bu
 
 def is_worth_screening(count: int, other_count: int, columns: int, dtype: np.dtype[Any], k: int) -> bool:
     plain_ns = count * other_count * columns * dtype.itemsize * tuning.STEP_NS
-    if columns > MOST_COLUMNS or tuning.SCREEN_NS + other_count * rounding_ns(columns, dtype) > 2 * _WASTE * plain_ns:
+    probing_ns = (tuning.SCREEN_NS + _PROBE[1] * 2 * rounding_ns(columns, dtype)) * thread_count()
+    if probing_ns > _PROBING * plain_ns or other_count * rounding_ns(columns, dtype) > _ROUNDING * plain_ns:
         return False
     # Each time the others seen grow e-fold, the k nearest change about k times.
     budget, listed = _budget(other_count, columns, dtype, k), 2 * k * (1 + math.log1p(other_count / tuning.SCREEN_SPAN))
-    return listed < budget.most_listed and listed + (1.2 * k + 1) * budget.measuring < budget.saved
+    is_cheaper = listed < budget.most_listed and listed + (1.2 * k + 1) * budget.measuring < budget.saved
+    return is_cheaper and columns <= MOST_COLUMNS
+
+
+def _lengths(distances: Any, factor: float) -> Any:
+    return np.sqrt(np.multiply(distances, factor)) if factor else distances
+
+
+def _would_prune(measure: Any, records: Any, others: NDArray[Any], frame: NDArray[Any], k: int, radius: float) -> bool:
+    """By the share of some pairs that lie within a typical leeway of a record's nearest, or of the radius."""
+    sample = measure.rows(records[:: -(-records.shape[0] // _PROBE[0])]), others[:: -(-len(others) // _PROBE[1])]
+    factor, (own, other) = measure.geometry.squares_factor, (rounded(rows, frame)[:, ERROR - EXTRAS] for rows in sample)
+    lengths = _lengths(measure.block(*sample[::-1])[0], factor)
+    bound = lengths.min(axis=0) if k else _lengths(radius, factor)
+    left = np.count_nonzero(lengths <= bound + 0.7 * (own + other[:, None])) / len(own) - (k > 0)
+    budget = _budget(len(others), others.shape[1], others.dtype, k)
+    return bool(left / len(other) * len(others) * budget.measuring < budget.saved)
+
+
+@np.errstate(all="ignore")
+def screened(measure: Any, records: Any, others: NDArray[Any], k: int, radius: float) -> Any:
+    """`Measure.screened`, for a tiled measure that is Euclidean."""
+    if not is_worth_screening(records.shape[0], *others.shape, others.dtype, k):
+        return others
+    frame = frame_of(others, measure.geometry.scales)
+    if not _would_prune(measure, records, others, frame, k, radius):
+        return others
+    screen = Screen(others, frame, measure.geometry.squares_factor)
+    return screen if screen.is_usable else others
 
 
 class Screen:
     """Stands in for the rows of the others in a sweep. Its slices share its tally of what has been tried."""
 
-    def __init__(self, rows: NDArray[Any], geometry: Geometry) -> None:
-        self.rows, self.shape, self._factor = rows, rows.shape, geometry.squares_factor
-        self._frame = frame_of(rows, geometry.scales)
-        self._rounded = rounded(rows, self._frame)
-        errors, squares = self._rounded[:, ERROR - EXTRAS], self._rounded[:, SQUARES - EXTRAS]
-        with np.errstate(all="ignore"):
-            lengths = np.sqrt(np.maximum(squares, 1e-37))
-            extremes = errors.max(), ((errors - SMALLEST) / lengths).max(initial=1e-9), lengths.max()
-            self._extremes = np.array([*extremes, length_error(rows.shape[1])], WORD) * WORD.type(1.001)
+    def __init__(self, rows: NDArray[Any], frame: NDArray[Any], factor: float) -> None:
+        self.rows, self.shape, self._frame, self._factor = rows, rows.shape, frame, factor
+        self._rounded = rounded(rows, frame)
+        errors, squares = self._rounded[:, ERROR - EXTRAS].copy(), self._rounded[:, SQUARES - EXTRAS]
+        lengths = np.sqrt(np.maximum(squares, 1e-37))
+        extremes = errors.max(), ((errors - SMALLEST) / lengths).max(initial=1e-9), lengths.max()
+        self._extremes = np.array([*extremes, length_error(rows.shape[1])], WORD) * WORD.type(1.001)
         self.is_usable = bool(self._extremes[1] < 0.9)  # it is not if a row is beyond the range, or not finite
         self._tally = {"records": 0, "failures": 0}
 
@@ -87,7 +117,7 @@ class Screen:
     def sweep(self, reduction: Reduction, tile: int, parameters: NDArray[Any], records: NDArray[Any], job: Any) -> int:
         """Do the first records, for as long as it pays, and return how many. Threads may race on the tally."""
         (other_count, columns), dtype, k, tally = self.shape, self.rows.dtype, reduction.keeps, self._tally
-        is_due = tally["failures"] * LANES <= _WASTE * tally["records"]
+        is_due = tally["failures"] * LANES <= _RETRYING * tally["records"]
         tally["records"] += len(records)
         budget = _budget(other_count, columns, dtype, k)
         if not is_due or budget.saved <= (k + 1) * budget.measuring:

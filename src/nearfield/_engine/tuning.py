@@ -87,7 +87,7 @@ BOUNDS_NS = 2  # keeping a record's bounds in k-means
 LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
 WORD_STEPS = 1 if DIGIT_BITS == 8 or "+avx2" in _enabled else 3  # a word of rounded digits, in float32 columns
 KEY_STEPS = 10  # finishing and scanning a rounded pair, likewise
-SCREEN_NS = 50_000  # setting up a screen
+SCREEN_NS = 40_000  # the fixed part of probing whether a screen would prune
 ROUND_NS = 15  # the fixed part of rounding a row
 LISTED_NS = 3  # listing a pair that the screen cannot rule out at first
 TAKE_NS = 5  # handing one that is left to the reduction

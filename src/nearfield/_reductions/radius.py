@@ -130,7 +130,9 @@ def _hits_of_all(records: Table, others: Table, measure: Measure, collector: _Co
     reduction, count = _reduction(measure.dtype), records.shape[0]
 
     def of_part(part: slice) -> list[Hits]:
-        kept = measure.rows(others[part]) if shares_parts else measure.screened(resident(others[part], measure), count)
+        kept = measure.rows(others[part]) if shares_parts else resident(others[part], measure)
+        if not shares_parts:
+            kept = measure.screened(records, kept, radius=collector.radius)
 
         def of_block(block: slice) -> Hits:
             sweep = functools.partial(measure.sweep, reduction, measure.rows(records[block], True), kept)

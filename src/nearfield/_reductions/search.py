@@ -78,7 +78,7 @@ def _search_all(records: Table, others: Table, measure: Measure, k: int) -> Foun
         index, distance = _empty(k, records.shape[0], measure.dtype)
         kept = measure.rows(others[part]) if shares_parts else resident(others[part], measure)
         if fused and not shares_parts:
-            kept = measure.screened(kept, records.shape[0], k)
+            kept = measure.screened(records, kept, k)
 
         def search_block(block: slice) -> int:
             rows = measure.rows(records[block], fused)
