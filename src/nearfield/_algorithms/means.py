@@ -43,21 +43,20 @@ def _add_rows(
         whole = None if lanes == _LANES else valid  # the sums are padded to single registers
         places = [own + at, own + (padded + at)][: 1 + skips_missing]
         totals, center = [Cell(place.load(lanes, whole)) for place in places], (origin + at).load(lanes, whole)
+        weights = Cell(own[padded])
         with loop(0, count) as row:
             offset, weight = (start + (row * row_step + at)).load(lanes, valid).wide - center, weight_of(row)
             if skips_missing:
                 totals[1].value = totals[1].value + where(offset == offset, weight, 0)
                 offset = where(offset == offset, offset, 0)
-            totals[0].value = totals[0].value + offset * weight
+            totals[0].value, weights.value = totals[0].value + offset * weight, weights.value + weight
         for place, total in zip(places, totals, strict=True):
             place.store(total.value, whole)
+        if not skips_missing:  # in a loop of its own, each addition would wait for the last
+            with when(at == 0):
+                (own + padded).store(weights.value)
 
     along_row(width, lanes, add)
-    if not skips_missing:
-        weights = Cell(own[padded])
-        with loop(0, count) as row:
-            weights.value = weights.value + weight_of(row)
-        (own + padded).store(weights.value)
 
 
 @functools.cache

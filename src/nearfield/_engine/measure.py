@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearfield._engine import tuning
+from nearfield._engine import screen, tuning
 from nearfield._engine.filling import condensed_kernel, fill_kernel, pairs_before
 from nearfield._engine.formula import Formula
 from nearfield._engine.geometry import Geometry
@@ -17,7 +17,6 @@ from nearfield._engine.pairs import pairs_kernel
 from nearfield._engine.preparation import Preparation
 from nearfield._engine.pruning import floor_routine
 from nearfield._engine.scratch import scratch
-from nearfield._engine.screen import Screen, screened
 from nearfield._engine.sweep import READY, Reduction
 from nearfield._engine.tile import root_routine, tile_routine
 from nearfield._runtime.compiler import Kernel
@@ -98,6 +97,9 @@ class Measure:
 
     def fuses(self, records: int, others: int) -> bool:
         """Whether `sweep` works without a block of distances."""
+        return False
+
+    def may_screen(self, records: int, others: int, k: int = 0) -> bool:
         return False
 
     def screened(self, records: Table, others: Rows, k: int = 0, radius: float = 0) -> Rows:
@@ -192,13 +194,17 @@ class Tiled(Measure):
     def fuses(self, records: int, others: int) -> bool:
         return records > tuning.FEW_RECORDS or not self._needs_many
 
-    def screened(self, records: Table, others: Array, k: int = 0, radius: float = 0) -> Rows:
+    def may_screen(self, records: int, others: int, k: int = 0) -> bool:
         can_screen = self.geometry.is_euclidean and not self.formula.split
-        return screened(self, records, others, k, radius) if can_screen else others
+        return can_screen and screen.is_worth_screening(records, others, self.columns, self.dtype, k)
+
+    def screened(self, records: Table, others: Array, k: int = 0, radius: float = 0) -> Rows:
+        may_screen = self.may_screen(records.shape[0], len(others), k)
+        return screen.screened(self, records, others, k, radius) if may_screen else others
 
     def sweep(self, reduction: Reduction, records: Array, others: Any, job: tuple[Any, ...]) -> int:
         done = 0
-        if type(others) is Screen:
+        if type(others) is screen.Screen:
             records = as_rows(records, self.dtype)
             done, others = others.sweep(reduction, self._sweeping[1], self.parameters, records, job), others.rows
             if done == len(records):

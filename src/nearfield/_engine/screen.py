@@ -59,6 +59,8 @@ def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int) -> _Bu
 
 def is_worth_screening(count: int, other_count: int, columns: int, dtype: np.dtype[Any], k: int) -> bool:
     plain_ns = count * other_count * columns * dtype.itemsize * tuning.STEP_NS
+    if plain_ns < tuning.SCREEN_NS:
+        return False
     probing_ns = (tuning.SCREEN_NS + _PROBE[1] * 2 * rounding_ns(columns, dtype)) * thread_count()
     if probing_ns > _PROBING * plain_ns or other_count * rounding_ns(columns, dtype) > _ROUNDING * plain_ns:
         return False
@@ -86,8 +88,6 @@ def _would_prune(measure: Any, records: Any, others: NDArray[Any], frame: NDArra
 @np.errstate(all="ignore")
 def screened(measure: Any, records: Any, others: NDArray[Any], k: int, radius: float) -> Any:
     """`Measure.screened`, for a tiled measure that is Euclidean."""
-    if not is_worth_screening(records.shape[0], *others.shape, others.dtype, k):
-        return others
     frame = frame_of(others, measure.geometry.scales)
     if not _would_prune(measure, records, others, frame, k, radius):
         return others

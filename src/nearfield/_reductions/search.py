@@ -72,7 +72,7 @@ def _select(distances: Array, index: Array, distance: Array) -> None:
 
 def _search_all(records: Table, others: Table, measure: Measure, k: int) -> Found:
     fused = k <= MOST_KEPT
-    parts, shares_parts = other_parts(records, others, measure, fused)
+    parts, shares_parts = other_parts(records, others, measure, fused, k)
 
     def search_part(part: slice) -> Found:
         index, distance = _empty(k, records.shape[0], measure.dtype)

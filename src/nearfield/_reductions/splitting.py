@@ -8,6 +8,7 @@ from nearfield._engine.kdtree import Tree, build_tree
 from nearfield._engine.measure import Measure, Ready, Table
 from nearfield._inputs.checks import all_finite
 from nearfield._reductions.matrix import resident
+from nearfield._runtime.options import thread_count
 
 _MOST_OTHERS = 1 << 30  # beside float32 distances, lanes hold 32-bit indices
 
@@ -19,13 +20,19 @@ def record_blocks(records: Table, other_count: int, measure: Measure, fused: boo
     return row_blocks(count, (other_count + 8) * measure.pair_ns + measure.row_ns, row_bytes)
 
 
-def other_parts(records: Table, others: Table, measure: Measure, fused: bool = True) -> tuple[list[slice], bool]:
-    """Parts of the others, and whether threads share out the parts rather than each part's records."""
+def other_parts(
+    records: Table, others: Table, measure: Measure, fused: bool = True, k: int = 0
+) -> tuple[list[slice], bool]:
+    """Parts of the others, and whether threads share them out rather than the records. `k` is 0 for a radius."""
     count, other_count = records.shape[0], others.shape[0]
     if isinstance(measure, Ready):
         return [slice(0, other_count)], False
     fused, row_bytes = fused and measure.fuses(count, other_count), measure.temporary_bytes(others)
-    if splits_records(count, other_count):
+    # Rounded rows are small enough for each thread to read them all for a panel of records.
+    is_screened = (
+        fused and count >= tuning.PANEL_BYTES // 4 * thread_count() and measure.may_screen(count, other_count, k)
+    )
+    if is_screened or splits_records(count, other_count):
         size = min(tuning.RESIDENT_BYTES // row_bytes + 1 if row_bytes else _MOST_OTHERS, _MOST_OTHERS)
         size = min(size, int(tuning.PATIENCE_NS / (tuning.PANEL_BYTES // 4 * measure.pair_ns)) + 1)
         size = size if fused else min(size, tuning.RESIDENT_BYTES // tuning.PANEL_BYTES)

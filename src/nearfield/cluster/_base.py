@@ -101,7 +101,7 @@ class Clusterer(Stored, ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
 def random_source(random_state: Any) -> np.random.RandomState:
     """For None a fresh one, where scikit-learn would draw from, and so change, NumPy's global state."""
-    return np.random.RandomState() if random_state is None else check_random_state(random_state)
+    return np.random.RandomState(np.random.PCG64()) if random_state is None else check_random_state(random_state)
 
 
 def cluster_count(n_clusters: Any, count: int) -> int:
