@@ -85,17 +85,42 @@ def package(session):
         session.run("python", root / "docs" / "examples" / "quickstart.py")
 
 
+def start_asv(session, *more):
+    install_group(session, "bench", *more)
+    session.chdir("asv_bench")
+    session.run("asv", "machine", "--yes", silent=True)
+
+
 @nox.session
 def bench(session):
     """Run the asv benchmarks on the working tree, such as with `-- --quick`."""
-    install_group(session, "bench", "-e", ".")
-    session.chdir("asv_bench")
-    session.run("asv", "machine", "--yes", silent=True)
+    start_asv(session, "-e", ".")
     session.run("asv", "run", "--python=same", "--show-stderr", *session.posargs)
 
 
 @nox.session
+def dashboard(session):
+    """Benchmark the commits after `--`, or the last three, and publish all results so far to asv_bench/.asv/html."""
+    start_asv(session)
+    for commit in session.posargs or ["HEAD~2", "HEAD~1", "HEAD"]:
+        # 2 says that a benchmark failed, as one does on a commit from before its function. The graph shows a gap.
+        session.run("asv", "run", f"{commit}^!", "--bench", "functions|start_up", success_codes=[0, 2])
+    session.run("asv", "publish")
+
+
+@nox.session
+def compare(session):
+    """Fail if the second of two commits takes 1.3 times the time or memory of the first. They are HEAD~1 and HEAD."""
+    start_asv(session)
+    arguments = session.posargs or ["HEAD~1", "HEAD"]
+    chosen = [] if "--bench" in arguments else ["--bench", "time_nearfield|peak_memory|start_up"]
+    # Two rounds, taken in turn from each commit, so that a slow minute on the machine does not count against one.
+    settings = "--factor", "1.3", "--attribute", "rounds=2", "--interleave-rounds"
+    session.run("asv", "continuous", *settings, *chosen, *arguments)
+
+
+@nox.session
 def scoreboard(session):
-    """Race each function against its peers, and print the ratios."""
+    """Race each function against its peers, and print the ratios, worst first. `-- --help` lists the modes."""
     install_group(session, "peers", "-e", ".")
     session.run("python", "asv_bench/scoreboard.py", *session.posargs)

@@ -1,29 +1,60 @@
-"""asv's view of the cases: our time, the first peer's time, and their ratio."""
+"""asv's view of the scoreboard's main cases."""
+
+import functools
+import tracemalloc
 
 from . import cases
+from .peers import INEXACT
+from .timing import seconds
+
+_MATRIX_JOBS = "cdist", "nearest", "nearest_two", "membership"
 
 
-class Functions:
-    params = ([case for group in cases.GROUPS.values() for case in group],)
-    param_names = ("case",)
-    timeout = 600
+@functools.cache
+def _warm_race(case):
+    """asv sets up again before each sample."""
+    race = cases.race(case)
+    race.ours()
+    return race
+
+
+class _Timed:
+    timeout, rounds, repeat, warmup_time = 300, 1, (3, 10, 1.0), 0
+
+
+class Jobs(_Timed):
+    params, param_names = (cases.GROUPS["main"],), ("case",)
 
     def setup(self, case):
-        self.race = cases.race(case)
-        self.peer = next(iter(self.race.peers.values()))
-        self.race.ours()
+        self.race = _warm_race(case)
 
     def time_nearfield(self, case):
         self.race.ours()
 
-    def time_peer(self, case):
-        self.peer()
+    def track_peak_memory(self, case):
+        """What the call allocates, with its result. The size of the process would be mostly that of the peers."""
+        tracemalloc.start()
+        self.race.ours()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
 
-    def track_times_faster(self, case):
-        return cases.seconds(self.peer, 0.1) / cases.seconds(self.race.ours, 0.1)
+    def track_times_faster_than_fastest_peer(self, case):
+        peers = [seconds(peer, 0.1) for name, peer in self.race.peers.items() if not name.endswith(INEXACT)]
+        return min(peers) / seconds(self.race.ours)
 
-    track_times_faster.unit = "ratio"
+    track_peak_memory.unit, track_times_faster_than_fastest_peer.unit = "bytes", "ratio"
 
 
-def timeraw_import():
-    return "import nearfield"
+class BesideSciPy(_Timed):
+    """SciPy's `cdist`, and then NumPy where the job is more than the matrix."""
+
+    params = [case for case in cases.GROUPS["main"] if case.split()[0] in _MATRIX_JOBS], ("nearfield", "SciPy")
+    param_names = "case", "library"
+
+    def setup(self, case, library):
+        race = _warm_race(case)
+        self.call = race.peers.get(library, race.ours)
+
+    def time_call(self, case, library):
+        self.call()

@@ -91,7 +91,7 @@ class Assignment:
         """Whether enough of a sample would keep some slack through another such move."""
         index, distance, _ = search_rows(self._sample, centers, self.measure, 2)
         nearest, second = self._lengths(distance)
-        spared = np.count_nonzero(second > nearest + 1.5 * shifts[index[0]]) / _SAMPLE
+        spared = int(np.count_nonzero(second > nearest + 1.5 * shifts[index[0]])) / _SAMPLE
         return spared * self._search_ns > BOUNDS_NS + (1 - spared) * (self._search_ns / 4 + 1.5 * self.measure.row_ns)
 
     def move_to(self, centers: Array, shifts: Array | None) -> None:

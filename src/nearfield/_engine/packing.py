@@ -62,9 +62,9 @@ def _emit_pack(rows: Pointer, row_step: Value, column_step: Value, count: Value,
         for columns in range(1, _NARROW + 1):
             with when(is_narrow & (width == columns)):
                 cells = (rows + first * columns).load(columns * rows.register_lanes)
-                for at in range(columns):
-                    (rows + (first * columns + at * rows.register_lanes + PREFETCH_BYTES // rows.itemsize)).prefetch()
-                    (target + at * size).store(cells.shuffled([*range(at, columns * rows.register_lanes, columns)]))
+                for own in range(columns):
+                    (rows + (first * columns + own * rows.register_lanes + PREFETCH_BYTES // rows.itemsize)).prefetch()
+                    (target + own * size).store(cells.shuffled([*range(own, columns * rows.register_lanes, columns)]))
         with when((column_step == 1) & ~is_narrow):
             strip = strip_of(rows, row_step, first, count)
             ahead = rows + (first * row_step + greater(PREFETCH_BYTES // rows.itemsize, size * row_step))

@@ -29,7 +29,7 @@ class _Difference(NamedTuple):
     x: Pointer
     y: Pointer
 
-    def __add__(self, offset: Any) -> "_Difference":  # type: ignore[override]
+    def __add__(self, offset: Any) -> "_Difference":
         return _Difference(self.x + offset, self.y + offset)
 
     def load(self, count: int, valid: Value | None = None) -> Any:

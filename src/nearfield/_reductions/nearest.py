@@ -204,11 +204,13 @@ def nearest_reduction(k: int, dtype: np.dtype[Any], in_order: bool = True) -> Re
     """
     fixed, index = k if k <= _MOST_IN_REGISTERS else None, np.dtype(np.intp)
     job = [array_type(index, writable=True), array_type(dtype, writable=True), array_type(index, 1)]
-    *helpers, take = _helpers(fixed, in_order)
+    start, fold, finish, take = _helpers(fixed, in_order)
     return Reduction(
         f"nearest {fixed} {in_order}",
         dtype,
-        *helpers,
+        start,
+        fold,
+        finish,
         types.Tuple(job[:2] if in_order else job),
         state_rows=2 * k + 1,
         bound_row=k - 1,

@@ -7,7 +7,6 @@ release the GIL and run on an ordinary pool.
 import contextlib
 import contextvars
 import functools
-import operator
 import os
 import threading
 from collections import deque
@@ -80,7 +79,7 @@ def total(task: Callable[[_Block], _Result], blocks: Sequence[_Block]) -> _Resul
     """The sum of the tasks' results, taken in the order of the blocks as soon as each is due, so that few are held."""
     if len(blocks) == 1:
         return task(blocks[0])
-    done: dict[int, _Result] = {}
+    done: dict[int, Any] = {}
     lock, due = threading.Lock(), 1
 
     def add(at: int) -> None:
@@ -88,7 +87,8 @@ def total(task: Callable[[_Block], _Result], blocks: Sequence[_Block]) -> _Resul
         done[at] = task(blocks[at])
         with lock:
             while 0 in done and due in done:
-                done[0], due = operator.iadd(done[0], done.pop(due)), due + 1
+                done[0] += done.pop(due)
+                due += 1
 
     run(add, range(len(blocks)), spread=False)
     return done[0]
