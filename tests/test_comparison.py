@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import model_selection
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.linear_model import LinearRegression, PoissonRegressor
-from sklearn.metrics import mean_poisson_deviance
+from sklearn.metrics import get_scorer, mean_poisson_deviance
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -126,3 +126,26 @@ def test_classification():
     assert losses(by_name)["none"] == pytest.approx(0.660, abs=1e-3)
     assert losses(by_name)["raw"] < 0.1 < losses(by_name)["label"]
     assert losses(compare_features(sparse.csr_array(records), diagnosis, FOUR, scoring="roc_auc", cv=2))["none"] == 0.5
+
+
+def test_arguments_as_users_hold_them():
+    groups, is_high = np.arange(len(Y)) % 20, (Y > 140).astype(int)
+    expected = compare_features(X, Y, FOUR, cv=3, groups=groups).loss
+    assert_allclose(compare_features(X, Y.astype(object), FOUR, cv=np.int64(3), groups=groups).loss, expected)
+    named, scorer = (
+        compare_features(X, is_high, FOUR, cv=2, scoring=each) for each in ("roc_auc", get_scorer("roc_auc"))
+    )
+    assert_allclose(scorer.loss + 1, named.loss)
+
+
+def test_a_class_that_is_absent_from_the_held_out_rows():
+    classes = np.where(np.arange(len(Y)) < 3, "rare", np.where(Y > 140, "high", "low"))
+    shares = [np.mean(classes[:342] == each) for each in classes[342:]]
+    assert_allclose(losses(compare_features(X, classes, FOUR, cv=HOLDOUT))["none"], -np.log(shares).mean())
+
+
+def test_no_splits_and_several_scorers():
+    with pytest.raises(ValueError, match="no splits"):
+        compare_features(X, Y, FOUR, cv=iter([]))
+    with pytest.raises(TypeError, match="one name or one scorer"):
+        compare_features(X, Y, FOUR, scoring=["r2"])

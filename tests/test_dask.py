@@ -3,11 +3,14 @@ import pickle
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import python
 from samples import problem
+from scipy import sparse
 from sklearn.datasets import make_blobs
+from sklearn.exceptions import ConvergenceWarning
 
 import nearfield as nf
 from nearfield import cluster
@@ -159,3 +162,55 @@ if __name__ == "__main__":
         print("done")
 """)
     assert python("-u", tmp_path / "job.py").endswith("done")
+
+
+def test_tables_in_memory_keep_their_masks_names_and_cells():
+    frame, lazy = pd.DataFrame(X[:60], columns=list("abcdef")), da.from_array(X[60:100], (15, 6))
+    turned, fitted = frame[list("fedcba")], nf.Mahalanobis.fit(frame)
+    masked, w = np.ma.masked_greater(X[:60], 15), pd.Series(np.arange(6.0), list("fedcba"))
+    for table, params in (
+        (turned, {"metric": fitted}),
+        (frame, {"w": w}),
+        (sparse.csr_array(X[:60]), {}),
+        (masked, {}),
+    ):
+        for function in (nf.cdist,) if table is masked else (nf.cdist, nf.nearest_two, nf.membership):
+            assert_same(function(table, lazy, **params), function(table, X[60:100], **params))
+            assert_same(function(lazy, table, **params), function(X[60:100], table, **params))
+    with pytest.raises(ValueError, match="missing value"):
+        nf.nearest(masked, lazy).index.compute()
+
+
+def test_a_later_change_to_the_centres_does_not_reach_a_lazy_result():
+    lazy, centers, w = da.from_array(X, (900, 6)), X[:5].copy(), np.arange(1.0, 7)
+    calls = nf.cdist, nf.nearest, nf.membership
+    results, expected = ([call(table, centers, w=w) for call in calls] for table in (lazy, X))
+    centers[:], w[:] = 0, 1
+    for result, wanted in zip(results, expected, strict=True):
+        assert_same(result, wanted)
+
+
+@pytest.mark.parametrize("others", [9, 50])
+def test_kneighbors_on_ready_distances(others):
+    matrix = nf.cdist(X[:50], X[:others])
+    lazy = da.from_array(matrix, (15, 7))
+    assert_same(nf.kneighbors(lazy, metric="precomputed", k=3), nf.kneighbors(matrix, metric="precomputed", k=3))
+
+
+def test_empty_clusters_are_filled_as_in_memory():
+    model, lazy = cluster.KMeans(6, init=np.vstack([X[:1], X[:1], X[:4] + 999])), da.from_array(X, (700, 6))
+    assert_allclose(model.fit(lazy).cluster_centers_, model.fit(X).cluster_centers_, rtol=1e-12)
+    with pytest.warns(ConvergenceWarning):
+        cluster.KMeans(3).fit(lazy, sample_weight=np.arange(len(X)) < 2)
+
+
+def test_errors_that_name_the_argument():
+    lazy = da.from_array(X, (700, 6))
+    with pytest.raises(ValueError, match="centers must be 2-dimensional"):
+        nf.nearest(lazy, X[0])
+    with pytest.raises(ValueError, match="X must be 2-dimensional"):
+        nf.nearest(X[0], lazy)
+    with pytest.raises(ValueError, match="leave out="):
+        nf.membership(lazy, X[:3], out=np.empty((len(X), 3)))
+    with pytest.raises(TypeError, match="dense chunks"):
+        cluster.KMeans(2).fit(lazy.map_blocks(sparse.csr_array))

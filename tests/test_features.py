@@ -14,6 +14,7 @@ from sklearn import cluster as sklearn_cluster
 from sklearn.datasets import make_blobs
 from sklearn.metrics import pairwise
 from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler, StandardScaler, normalize
 from sklearn.utils import estimator_checks as checks
 
@@ -224,3 +225,37 @@ def test_pickles():
     assert_array_equal(pickle.loads(pickle.dumps(features)).transform(X), features.transform(X))
     stored = pickle.loads((Path(__file__).parent / "stored" / "features-1.pickle").read_bytes())
     assert_allclose(stored.transform([[1]]), [[1, 0, 0.2, 1.8, 1.6, 0.2, 1.8, 81 / 82, 1 / 82, 0.8]])
+
+
+def test_robust_scaling_counts_a_weight_as_repeats():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        X, repeats = rng.normal(size=(6, 2)), rng.permutation([1, *rng.choice([1, 2, 30, 900], 5)])
+        model = CentroidFeatures(1, scale="robust").fit(X, sample_weight=repeats / 7)
+        low, median, high = np.quantile(X.repeat(repeats, axis=0), [0.25, 0.5, 0.75], axis=0)
+        assert_allclose([model.shift_, model.scale_], [median, np.where(high > low, high - low, 1)], atol=1e-9)
+
+
+def test_sparse_columns_get_the_scale_of_dense_ones():
+    rng = np.random.default_rng(0)
+    normal, weights = rng.normal(size=(400, 1)), rng.uniform(size=400) * (np.arange(400) > 9)
+    X = np.hstack(
+        [normal, normal + 1e9, normal * (normal > 1) * 1e200, 0 * normal + 0.1, 0 * normal, weights[:, None] == 0]
+    )
+    dense, stored = (CentroidFeatures(1).fit(each, sample_weight=weights) for each in (X, sparse.csr_array(X)))
+    assert_allclose(stored.scale_, dense.scale_, rtol=1e-12)
+    assert (stored.scale_[3:] == 1).all()
+
+
+def test_a_column_of_numbers_and_text_is_named():
+    frame = pd.DataFrame({"x": [0.5, 1, 2, 3], "kids": [0, 1, 2, "3+"]})
+    with pytest.raises(TypeError, match=r"'kids' of X mixes numbers with text such as '3\+'"):
+        CentroidFeatures(2).fit(frame)
+    with pytest.raises(TypeError, match=r"'kids' of XA holds '3\+'"):
+        nf.cdist(frame, frame, nf.Gower.fit(frame[:3]))
+
+
+@pytest.mark.parametrize("centers", [make_pipeline(StandardScaler()), StandardScaler()])
+def test_centers_that_are_no_clusterer(centers):
+    with pytest.raises(TypeError, match="centers must be a clusterer"):
+        CentroidFeatures(centers=centers).fit(np.eye(3))

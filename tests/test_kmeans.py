@@ -1,4 +1,5 @@
 import datetime
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -249,3 +250,35 @@ def test_starts_are_drawn_by_weight_across_blocks(init):
     assert sorted(model.cluster_centers_.ravel()) == [5, 70_000, 199_999]
     firsts = [kmeans_plusplus(X, 1, sample_weight=weights, random_state=seed)[1][0] for seed in range(200)]
     assert_allclose(np.unique(firsts, return_counts=True)[1] / 200, [1 / 8, 2 / 8, 5 / 8], atol=0.08)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
+def test_the_objective_never_rises_even_as_clusters_empty(metric):
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        X, start = rng.integers(1, 20, size=(8, 2))[rng.integers(8, size=40)], rng.integers(1, 60, size=(4, 2))
+        fits = [KMeans(4, metric=metric, init=start, max_iter=steps, tol=0).fit(X) for steps in (1, 2, 3, 50)]
+        assert (np.diff([fit.inertia_ for fit in fits]) <= 1e-12).all()
+        assert all(len(set(fit.labels_)) == 4 for fit in fits)
+
+
+@pytest.mark.parametrize("kind", [KMeans, FuzzyCMeans, KMedoids])
+@pytest.mark.parametrize(("scale", "weight"), [(2.0**540, 1), (2.0**-570, 1), (1, 2.0**1020)])
+def test_the_best_start_wins_where_the_objective_leaves_the_range(kind, scale, weight):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2)) + 30 * rng.normal(size=(12, 2)).repeat(25, axis=0)
+    model = kind(12, init="random", n_init=8, max_iter=1, random_state=1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        expected = model.fit(X).labels_
+        assert_array_equal(model.fit(X * scale, sample_weight=np.full(300, weight)).labels_, expected)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_copies_do_not_pass_between_clusters_for_ever(metric):
+    X = np.tile(np.random.default_rng(0).normal(size=(5, 3)), (200, 1))
+    with pytest.warns(ConvergenceWarning):
+        assert KMeans(8, metric=metric, tol=0, n_init=1, random_state=0).fit(X).n_iter_ < 20
+
+
+def test_a_record_of_no_weight_does_not_count_in_the_score():
+    assert KMeans(2, init=[[0], [5]]).fit([[0], [1], [5], [6]]).score([[0], [1e170]], sample_weight=[1, 0]) == -0.25

@@ -69,3 +69,10 @@ def test_users_text_stays_text():
         with plt.rc_context({"svg.fonttype": "none"}):
             ax.figure.savefig(drawn, format="svg")
         assert all(f">{text}</text>" in drawn.getvalue() for text in AWKWARD)
+
+
+def test_an_estimator_of_the_wrong_kind():
+    with pytest.raises(TypeError, match="linkage matrix"):
+        plot.dendrogram(cluster.AgglomerativeClustering())
+    with pytest.raises(TypeError, match="FuzzyCMeans"):
+        plot.membership(X, cluster.KMeans(2).fit(X))

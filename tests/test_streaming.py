@@ -68,6 +68,26 @@ def test_membership_into_a_memory_map(tmp_path):
     assert_array_equal(out, nf.membership(SMALL, SMALL[:3]))
 
 
+def test_two_maps_of_one_file_may_not_overlap(tmp_path):
+    np.tile(SMALL[:, :20], (2, 1)).tofile(tmp_path / "both")
+    X, out = (np.memmap(tmp_path / "both", np.float64, mode, shape=(40, 20)) for mode in ("r", "r+"))
+    with pytest.raises(ValueError, match="overlaps"):
+        nf.cdist(X[:20], X[:20], out=out[19:39])
+    assert_array_equal(nf.cdist(X[:20], X[:20], out=out[20:]), nf.cdist(SMALL[:, :20], SMALL[:, :20]))
+
+
+def test_a_radius_with_few_pairs_takes_little_beyond_its_result():
+    X = np.random.default_rng(0).normal(size=(2_000_000, 2))
+    with nf.set_options(threads=1):
+        nf.radius_neighbors(X[:9], X[:3], radius=0)
+        tracemalloc.start()
+        graph = nf.radius_neighbors(X, X[:3], radius=0)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert graph.indices.tolist() == [0, 1, 2]
+    assert peak < 8 * len(X) + 10e6
+
+
 def test_results_that_cannot_fit_are_refused():
     many = np.zeros((1_000_000, 1))
     for call in (

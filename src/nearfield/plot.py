@@ -98,6 +98,8 @@ def dendrogram(tree: Any, *, labels: Sequence[Any] | None = None, leaves: int = 
     leaves : int
         The most branches to draw. One that stands for several records shows their number in brackets.
     """
+    if hasattr(tree, "fit") and not hasattr(tree, "linkage_matrix_"):
+        raise TypeError("tree must be a linkage matrix, or one of nearfield's hierarchical clusterers, fitted")
     matrix, ax = np.asarray(getattr(tree, "linkage_matrix_", tree), np.float64), _axes(ax)
     count, found = len(matrix) + 1, getattr(tree, "labels_", np.zeros(len(matrix) + 1, int))
     colours = [*map(to_hex, _colours(found.max() + 1)), _GREY]
@@ -205,6 +207,8 @@ def membership(X: Any, weights: Any, *, centers: Any = None, ax: Axes | None = N
     """
     if hasattr(weights, "membership"):
         weights, centers = weights.membership(X), weights.cluster_centers_ if centers is None else centers
+    elif hasattr(weights, "fit"):
+        raise TypeError("weights must be a fitted FuzzyCMeans, or an array such as nearfield.membership(X, centers)")
     plane, weights = _Plane(X), np.asarray(weights, np.float64)
     if weights.ndim != 2 or len(weights) != len(plane.points):
         raise ValueError(

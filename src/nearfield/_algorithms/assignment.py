@@ -106,9 +106,6 @@ class Assignment:
             self._shifts = lengths if self._bounds_pay(rows, lengths) else self._shifts
         self._centers = self.measure.screened(self.records.table, rows, 2 if len(self._shifts) else 1)
 
-    def forget(self) -> None:
-        self.slack[:] = 0
-
     def update(self, block: slice, rows: Rows) -> Array:
         """Assign a block, whose records are `rows`. Returns the row in it, and the former label, of each that moved."""
         if self._centers is None:

@@ -1,13 +1,16 @@
 """The centre that minimises a metric's objective, and that objective."""
 
+from fractions import Fraction
+from typing import Any
+
 import numpy as np
 
 from nearfield._algorithms.means import Means, SparseMeans
 from nearfield._algorithms.medians import Medians
+from nearfield._algorithms.objective import present_shares, total_cost
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.rules import Rule
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array, Measure, Table
+from nearfield._engine.measure import Array
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import dense, is_sparse
 from nearfield._metrics.base import Purpose
@@ -15,21 +18,6 @@ from nearfield._metrics.binding import bind
 from nearfield._reductions.matrix import fill_matrix
 from nearfield._runtime import threads
 from nearfield._runtime.once import cached_property
-
-
-def record_costs(table: Table, measure: Measure, distances: Array, first: int = 0) -> Array:
-    """The part in the objective of each record from the `first` on, from its distance to its centre.
-
-    A metric that skips missing cells scales the rest up to all columns. The objective undoes that: it sums over
-    the cells present, which is what their plain mean, median or mode minimises.
-    """
-    with np.errstate(over="ignore"):
-        costs = distances.astype(np.float64) ** (2 if measure.geometry.squares else 1)
-    if measure.skips_missing and not is_sparse(table):
-        for block in row_blocks(len(costs), 0, 8 * table.shape[1]):
-            cells = table[first + block.start : first + block.stop]
-            costs[block] *= np.average(~np.isnan(cells), axis=1, weights=measure.geometry.column_weights)
-    return costs
 
 
 class Centres:
@@ -91,11 +79,9 @@ class Centres:
         """A centre has every cell, so gaps take the overall centre's."""
         return np.where(np.isnan(centers), self.overall, centers) if self.measure.skips_missing else centers
 
-    def objective(self, block: slice, distances: Array) -> float:
-        costs = record_costs(self.records.table, self.measure, distances, block.start)
-        weights = self.records.weights[block]
-        with np.errstate(over="ignore"):
-            return float(np.multiply(costs, weights, out=np.zeros_like(costs), where=weights > 0).sum())
+    def objective(self, block: slice, distances: Array, factors: Any = 1) -> Fraction:
+        shares = present_shares(self.records.table, self.measure, block) * factors
+        return total_cost(distances, self.records.weights[block] * shares, self.measure.geometry.squares)
 
     @cached_property
     def spread(self) -> float:

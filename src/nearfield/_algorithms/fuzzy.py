@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._algorithms.centres import Centres, record_costs
+from nearfield._algorithms.centres import Centres
 from nearfield._algorithms.lloyd import Fit
 from nearfield._engine.measure import Array, Measure
 from nearfield._reductions.weights import weigh
@@ -48,8 +48,7 @@ def fuzzy_means(
     largest = np.concatenate(
         records.run(lambda block: shares_of(block)[1][np.arange(block.stop - block.start), labels[block]], blocks)
     )
-    costs = record_costs(records.table, measure, distances) * largest ** (m - 1)
-    return Fit(centers, labels, float((costs * records.weights)[records.weights > 0].sum()), iteration)
+    return Fit(centers, labels, centres.objective(slice(0, records.count), distances, largest ** (m - 1)), iteration)
 
 
 def has_collapsed(centres: Centres, fit: Fit) -> bool:

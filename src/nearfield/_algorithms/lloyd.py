@@ -1,6 +1,7 @@
 """Lloyd's iteration."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ _CANCELLED = 1e-3  # of what they have held, at which running sums are taken afr
 class Fit(NamedTuple):
     centers: Array
     labels: Array
-    objective: float
+    objective: Fraction
     iterations: int
 
 
@@ -32,29 +33,48 @@ class _Steps:
         is_long = passes.count * measure.row_ns > HANDOFF_NS / 8
         self._may_run = is_long and centres.is_summed
         self._origins: Array | None = None
+        self._refills: set[int] = set()
 
-    def afresh(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
-        self._sums, changed = self._passes.sums(centers, shifts)
+    def _empty(self, clusters: int) -> Array:
+        if self._centres.is_summed or self._passes.labels is None:
+            return np.flatnonzero(self._centres.means.weights_in(self._sums) == 0)
+        for rows in (slice(64 * clusters), slice(None)):  # the first few nearly always show that none is empty
+            if (weights := self._centres.records.cluster_weights(self._passes.labels[rows], clusters)).all():
+                break
+        return np.flatnonzero(weights == 0)
+
+    def assign(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
+        """Sum afresh. Empty clusters move onto the farthest records; returns the centres after that."""
+        given, (self._sums, changed) = centers, self._passes.sums(centers, shifts)
+        for _ in range(len(centers)):
+            empty = self._empty(len(centers))
+            if not (len(empty) and len(records := self._passes.farthest(centers, len(empty))[1])):
+                break
+            centers = centers.copy()
+            centers[empty[: len(records)]] = self._centres.completed(records)
+            self._sums, _ = self._passes.sums(centers, None)
         self._origins, self._travel = centers if self._may_run else None, 0.0
-        if (refilled := self._passes.refilled(self._sums, centers)) is not None:
-            self._origins = None
-            return refilled, True
         if self._may_run:
             self._weights = self._centres.means.weights_in(self._sums)
-        return self._centres.rule.centers(self._sums, self._passes.labels, centers), changed or shifts is None
+        if centers is given:
+            return centers, changed or shifts is None
+        # With too few distinct records, a mean's rounding can pass the same copies from cluster to cluster for ever.
+        seen = len(self._refills)
+        self._refills.add(hash(np.unique(centers, axis=0).tobytes()))
+        return centers, len(self._refills) > seen
 
-    def next(self, centers: Array, shifts: Array | None) -> tuple[Array, bool]:
-        """The next centres, and whether a label changed."""
-        if self._origins is None or shifts is None or shifts.max() < _CANCELLED * self._travel:
-            return self.afresh(centers, shifts)
-        more, changed = self._passes.sums(centers, shifts, self._origins)
-        self._sums, self._travel = self._sums + more, self._travel + float(shifts.max())
-        weights = self._centres.means.weights_in(self._sums)
-        if (weights <= _CANCELLED * self._weights).any():
-            centers, was_refilled = self.afresh(centers, np.zeros_like(shifts))
-            return centers, changed or was_refilled
-        self._weights = np.maximum(self._weights, weights)
-        return self._centres.means.centers(self._sums, None, self._origins), changed
+    def next(self, centers: Array, shifts: Array | None) -> tuple[Array, Array, bool]:
+        """The centres that the records were assigned to, the next centres, and whether a label changed."""
+        changed = False
+        if self._origins is not None and shifts is not None and shifts.max() >= _CANCELLED * self._travel:
+            more, changed = self._passes.sums(centers, shifts, self._origins)
+            self._sums, self._travel = self._sums + more, self._travel + float(shifts.max())
+            weights, shifts = self._centres.means.weights_in(self._sums), np.zeros_like(shifts)
+            if (weights > _CANCELLED * self._weights).all():
+                self._weights = np.maximum(self._weights, weights)
+                return centers, self._centres.means.centers(self._sums, None, self._origins), changed
+        centers, changed_again = self.assign(centers, shifts)
+        return centers, self._centres.rule.centers(self._sums, self._passes.labels, centers), changed or changed_again
 
 
 def lloyd(
@@ -65,21 +85,19 @@ def lloyd(
     on_step: Callable[[int], Any] = int,
     passes: Passes | None = None,
 ) -> Fit:
-    """The labels are those that `predict` will give. A centre that they leave empty moves onto the farthest record."""
+    """The labels are those that `predict` will give, and leave no cluster empty that a further step would fill."""
     passes, shifts = passes or InMemory(centres, len(centers)), None
     steps = _Steps(centres, passes)
     for iteration in range(1, max_iter + 1):  # noqa: B007
-        old, (centers, changed) = centers, steps.next(centers, shifts)
+        old, centers, changed = steps.next(centers, shifts)
         shifts = centres.shifts(old, centers)
         on_step(1)
         if not changed or centres.have_settled(shifts, tol):
             break
     if centres.is_summed:  # the same labels, summed about their own centres, so that no earlier move costs digits
-        centers, _ = steps.afresh(centers, np.zeros(len(centers)))
+        centers = centres.means.centers(passes.sums(centers, np.zeros(len(centers)))[0], None, centers)
     outcome = passes.outcome(centers)
-    for _ in range(len(centers)):
-        if outcome.sizes.all() or not outcome.farthest:
-            break
-        centers[outcome.sizes.argmin()] = centres.completed(outcome.farthest_record)[0]
+    if not outcome.sizes.all():
+        centers, _ = steps.assign(centers, None)
         outcome = passes.outcome(centers)
     return Fit(centers, outcome.labels, outcome.objective, iteration)

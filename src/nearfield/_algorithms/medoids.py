@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearfield._algorithms.lloyd import Fit
+from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
 from nearfield._engine.measure import Array
 from nearfield._engine.scratch import aligned_zeros
@@ -101,4 +102,4 @@ def medoid_fit(records: Records, rows: Array, iterations: int) -> Fit:
     (labels,), (distances,) = records.nearest(records.take(rows))
     if np.isinf(distances).any():
         raise records.undefined(int(np.isinf(distances).argmax()))
-    return Fit(rows, labels, float((distances * records.weights).sum()), iterations)
+    return Fit(rows, labels, total_cost(distances, records.weights), iterations)

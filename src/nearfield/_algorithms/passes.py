@@ -1,5 +1,6 @@
 """The passes over the records that Lloyd's iteration makes. They are apart from it, so a cluster can run them too."""
 
+from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,16 +15,22 @@ class Outcome(NamedTuple):
     """Of an exact pass with some centres."""
 
     labels: Any
-    objective: float
+    objective: Fraction
     sizes: Array
-    """The weight in each cluster."""
-    farthest: float
-    farthest_record: Any
+    """The relative weight in each cluster."""
 
 
 def added_outcomes(*parts: Outcome) -> Outcome:
-    farthest, sizes = max(parts, key=lambda part: part.farthest), np.sum([part.sizes for part in parts], axis=0)
-    return farthest._replace(objective=sum(part.objective for part in parts), sizes=sizes)
+    objective = sum((part.objective for part in parts[1:]), parts[0].objective)
+    return Outcome(parts[0].labels, objective, np.sum([part.sizes for part in parts], axis=0))
+
+
+def farthest_of(count: int, *parts: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Of (distances, records), one at each of the `count` greatest distances above 0, and so never two copies."""
+    distances, records = map(np.concatenate, zip(*parts, strict=True))
+    values, firsts = np.unique(distances, return_index=True)
+    chosen = firsts[values > 0][::-1][:count]
+    return distances[chosen], records[chosen]
 
 
 class Passes(Protocol):
@@ -36,15 +43,15 @@ class Passes(Protocol):
         Given the `origins` of earlier sums, it returns only what those gain.
         """
 
-    def refilled(self, sums: Array, centers: Array) -> Array | None:
-        """The next centres, if a cluster was empty and has been given a record."""
+    def farthest(self, centers: Array, count: int) -> tuple[Array, Array]:
+        """`farthest_of` the records that have weight, by the distance to their nearest centre."""
 
     def outcome(self, centers: Array) -> Outcome: ...
 
 
 class InMemory:
     def __init__(self, centres: Centres, clusters: int, state: Array | None = None) -> None:
-        self.centres, self.records, self.clusters = centres, centres.records, clusters
+        self.centres, self.records = centres, centres.records
         self.assignment, self.blocks = Assignment(centres.records, clusters, state), centres.records.blocks(clusters)
         self.count, self.labels = self.records.count, self.assignment.labels
 
@@ -63,54 +70,26 @@ class InMemory:
 
         return threads.total(assign_and_sum, self.blocks), any(changes)
 
-    def refilled(self, sums: Array, centers: Array) -> Array | None:
-        if self.centres.is_summed and self.centres.means.weights_in(sums).all():
-            return None
-        # The first few records nearly always show that no cluster is empty.
-        for rows in (slice(64 * self.clusters), slice(None)):
-            if (weights := self.records.cluster_weights(self.labels[rows], self.clusters)).all():
-                return None
-        if (refilled := self._refilled(centers, self.labels, np.flatnonzero(weights == 0))) is None:
-            return None
-        self.assignment.forget()
-        return self.centres.of_labels(self.labels, refilled)
+    def farthest(self, centers: Array, count: int) -> tuple[Array, Array]:
+        def of_block(block: slice, labels: Array, distances: Array) -> tuple[Array, Array]:
+            distances = np.where(self.records.weights[block] > 0, distances, 0)
+            rows = np.flatnonzero(distances >= np.unique(distances)[-count:][0])
+            return farthest_of(count, (distances[rows], rows + block.start))
 
-    def _refilled(self, centers: Array, labels: Array, empty: Array) -> Array | None:
-        """Give each empty cluster the record farthest from its centre, unless that would empty another."""
-        weights, centers, waiting, most = (
-            self.records.weights,
-            centers.copy(),
-            empty.tolist(),
-            len(centers) + len(empty),
-        )
-        sizes = self.records.weighted(weights > 0).cluster_weights(labels, len(centers))
-
-        def farthest_in(block: slice, own: Array, distances: Array) -> tuple[Array, Array]:
-            distances = np.where(weights[block] > 0, distances, 0)
-            far = np.flatnonzero(distances >= np.sort(distances)[-most:][0])
-            far = far[np.argsort(-distances[far], kind="stable")[:most]]
-            return far + block.start, distances[far]
-
-        rows, distances = map(np.concatenate, zip(*self.records.over_nearest(centers, farthest_in), strict=True))
-        for row in rows[np.argsort(-distances, kind="stable")[: min(most, np.count_nonzero(distances))]].tolist():
-            if waiting and sizes[labels[row]] > 1:
-                sizes[labels[row]] -= 1
-                labels[row] = waiting.pop(0)
-                centers[labels[row]] = self.centres.at(np.array([row]))[0]
-        return centers if len(waiting) < len(empty) else None
+        distances, rows = farthest_of(count, *self.records.over_nearest(centers, of_block))
+        return distances, self.centres.as_given(rows)
 
     def outcome(self, centers: Array) -> Outcome:
-        """It ends the steps: the labels take the place of their state."""
+        """The labels take the place of their state, so any later `sums` must start anew."""
         records, labels = self.records, self.assignment.state
 
-        def of_block(block: slice, own: Array, distances: Array) -> Outcome:
-            labels[block], weights = own, records.weights[block]
-            counted = np.where((weights > 0) | (distances == np.inf), distances, 0)
-            sizes, row = np.bincount(own, weights, len(centers)), int(counted.argmax())
-            objective = self.centres.objective(block, distances)
-            return Outcome(labels, objective, sizes, float(counted[row]), block.start + row)
+        def of_block(block: slice, own: Array, distances: Array) -> Outcome | int:
+            if distances.max() == np.inf:
+                return block.start + int(distances.argmax())
+            labels[block], sizes = own, np.bincount(own, records.relative_weights(block), len(centers))
+            return Outcome(labels, self.centres.objective(block, distances), sizes)
 
-        outcome = added_outcomes(*records.over_nearest(centers, of_block))
-        if outcome.farthest == np.inf:
-            raise records.undefined(outcome.farthest_record)
-        return outcome._replace(farthest_record=self.centres.as_given(np.array([outcome.farthest_record])))
+        parts: list[Any] = records.over_nearest(centers, of_block)
+        if undefined := [part for part in parts if isinstance(part, int)]:
+            raise records.undefined(undefined[0])
+        return added_outcomes(*parts)

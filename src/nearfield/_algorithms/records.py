@@ -10,7 +10,7 @@ from nearfield._engine.blocks import row_blocks
 from nearfield._engine.lookup import Lookup, row_numbers
 from nearfield._engine.measure import Array, Measure, Rows, Table
 from nearfield._engine.tuning import KEPT_BYTES
-from nearfield._inputs.tables import dense, is_mapped, take_rows
+from nearfield._inputs.tables import dense, file_span, take_rows
 from nearfield._reductions.matrix import fill_condensed, fill_matrix, resident
 from nearfield._reductions.search import search, search_rows
 from nearfield._runtime import threads
@@ -33,7 +33,7 @@ class Records:
 
     @cached_property
     def keeps_rows(self) -> bool:
-        most = 0 if is_mapped(self.table) else KEPT_BYTES
+        most = 0 if file_span(self.table) else KEPT_BYTES
         return self.count * self.measure.temporary_bytes(self.table) <= most
 
     @cached_property
@@ -45,9 +45,9 @@ class Records:
         return self.weights[block] if self.heaviest == 1 else self.weights[block] / self.heaviest
 
     def cluster_weights(self, labels: Array, clusters: int) -> Array:
-        """The weight in each cluster, among the first records: as many as there are labels."""
+        """The relative weight in each cluster, among the first records: as many as there are labels."""
         blocks = row_blocks(len(labels), 2, _FOUND_BYTES, threads=4)
-        return threads.total(lambda block: np.bincount(labels[block], self.weights[block], clusters), blocks)
+        return threads.total(lambda block: np.bincount(labels[block], self.relative_weights(block), clusters), blocks)
 
     def rows(self, block: slice) -> Rows:
         """Converted once if that is small, and else afresh on each pass."""

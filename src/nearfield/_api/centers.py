@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from nearfield._api.lazy import lazy_membership, lazy_ranks
+from nearfield._api.lazy import lazy_membership
+from nearfield._api.lazy_search import lazy_ranks
 from nearfield._api.ranking import against_centers, require_usable, undefined
-from nearfield._api.results import output, result_dtype
+from nearfield._api.results import output, refuse_lazy_out, result_dtype
 from nearfield._engine.measure import Array, Measure
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.chunked import is_dask
@@ -52,7 +53,7 @@ def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -
         if not flagged:
             return index, distance
     if is_dask(X) or is_dask(centers):
-        return lazy_ranks(_search, X, centers, metric, params, k)
+        return lazy_ranks(X, centers, metric, params, k)
     records, others, measure, single = against_centers(X, centers, metric, params, k)
     index, distance, flagged = search(records, others, measure, k)
     if flagged:
@@ -165,8 +166,9 @@ def membership(
         weights = np.empty((len(X), len(centers)), short[2].dtype)
         if not (short[2].fill(short[0], short[1], weights) or weigh(q, on_zero, weights)):
             return weights
-    if out is None and (is_dask(X) or is_dask(centers)):
-        return lazy_membership(functools.partial(membership, metric=metric, q=q, on_zero=on_zero, **params), X, centers)
+    if is_dask(X) or is_dask(centers):
+        refuse_lazy_out(out)
+        return lazy_membership(functools.partial(membership, q=q, on_zero=on_zero), X, centers, metric, params)
     records, others, measure, single = against_centers(X, centers, metric, params, 1)
     if out is not None:
         result_dtype(out, measure.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nearfield._api.lazy import lazy_cdist
-from nearfield._api.results import output, result_dtype
+from nearfield._api.results import output, refuse_lazy_out, result_dtype
 from nearfield._engine.measure import Array
 from nearfield._inputs.chunked import is_dask
 from nearfield._inputs.frames import labels_of
@@ -64,8 +64,7 @@ def cdist(
         short[2].fill(short[0], short[1], matrix)
         return matrix
     if is_dask(XA) or is_dask(XB):
-        if out is not None:
-            raise ValueError("with a Dask array the result is lazy: leave out= out, and use dask.array.store")
+        refuse_lazy_out(out)
         return lazy_cdist(cdist, XA, XB, metric, result, params)
     records, others, measure = bind((XA, XB), ("XA", "XB"), metric, params, _MATRIX, result)
     matrix = output((records.shape[0], others.shape[0]), result, out, (records, others))

@@ -5,8 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._api.lazy import lazy_search
-from nearfield._api.ranking import is_precomputed, ready_distances, require_square, require_usable, undefined
+from nearfield._api.lazy_search import lazy_search
+from nearfield._api.ranking import (
+    SQUARE_ADVICE,
+    is_precomputed,
+    ready_distances,
+    require_square,
+    require_usable,
+    undefined,
+)
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.chunked import is_dask
@@ -37,7 +44,7 @@ def _bind(X: Any, Y: Any, metric: Any, params: dict[str, Any]) -> tuple[Table, T
     records, others, measure = ready_distances(X, params)
     is_square = records.shape[0] == records.shape[1]
     if is_square:
-        require_square(records, "A square X is taken as records against themselves; otherwise pass it in two parts.")
+        require_square(records, SQUARE_ADVICE)
     return records, others, measure, is_square
 
 
@@ -75,7 +82,7 @@ def kneighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, k: int, **pa
         index, distance, flagged = search_rows(short[0], short[1], short[2], k)
         if not flagged:
             return Neighbors(np.ascontiguousarray(index.T), np.ascontiguousarray(distance.T))
-    if (is_dask(X) or is_dask(Y)) and not is_precomputed(metric):
+    if (is_dask(X) or is_dask(Y)) and (Y is None or not is_precomputed(metric)):
         return Neighbors(*lazy_search(X, Y, "X" if Y is None else "Y", metric, params, k))
     records, others, measure, skips_self = _bind(X, Y, metric, params)
     if k > others.shape[0] - skips_self:

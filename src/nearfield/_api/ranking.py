@@ -15,23 +15,28 @@ from nearfield._metrics.binding import bind
 from nearfield._reductions.matrix import fill_matrix
 
 _RANK = Purpose.RANK
+SQUARE_ADVICE = "A square X is taken as records against themselves; otherwise pass it in two parts."
 
 
 def is_precomputed(metric: Any) -> bool:
     return isinstance(metric, str) and metric.lower() == "precomputed"
 
 
+def require_centers(centers: Any, metric: Any) -> None:
+    if is_precomputed(metric) and centers is not None:
+        raise ValueError("with metric='precomputed', X holds the distances: leave centers out")
+    if not is_precomputed(metric) and centers is None:
+        raise TypeError("centers is required, unless metric='precomputed' and X holds the distances")
+
+
 def against_centers(
     X: Any, centers: Any, metric: Any, params: dict[str, Any], fewest: int
 ) -> tuple[Table, Table, Measure, bool]:
     """The records, the centres, their measure, and whether `X` was a single profile of ready distances."""
+    require_centers(centers, metric)
     single = None
-    if centers is not None and not is_precomputed(metric):
+    if centers is not None:
         records, others, measure = bind((X, centers), ("X", "centers"), metric, params, _RANK)
-    elif centers is not None:
-        raise ValueError("with metric='precomputed', X holds the distances: leave centers out")
-    elif not is_precomputed(metric):
-        raise TypeError("centers is required, unless metric='precomputed' and X holds the distances")
     else:
         single = single_record(X, "X")
         records, others, measure = ready_distances(X if single is None else single, params)
@@ -83,7 +88,7 @@ def require_square(distances: Table, advice: str) -> None:
         if (stray := np.flatnonzero(np.abs(diagonal) > slack)).size:
             raise ValueError(
                 f"with metric='precomputed', X must hold distances, with zeros on its diagonal, but row "
-                f"{rows.start + stray[0]} has {diagonal[stray[0]]}. {advice}"
+                f"{rows.start + stray[0]} of X has {diagonal[stray[0]]}. {advice}"
             )
 
 

@@ -1,5 +1,6 @@
 """The arrays that results go into."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from nearfield._engine.measure import Array, Table
 from nearfield._inputs.numbers import FLOAT32, FLOAT64
-from nearfield._inputs.tables import buffers_of
+from nearfield._inputs.tables import buffers_of, file_span
 from nearfield._runtime.memory import allocate
 
 _NO_MATRIX = "nearest, kneighbors and radius_neighbors hold no matrix, and out= can be a memory map."
@@ -27,6 +28,19 @@ def result_dtype(out: Any, dtype: Any) -> np.dtype[Any]:
     return FLOAT32 if wanted == FLOAT32 else FLOAT64
 
 
+def refuse_lazy_out(out: Any) -> None:
+    if out is not None:
+        raise ValueError("with a Dask array the result is lazy: leave out= out, and use dask.array.store")
+
+
+def _share_a_file(first: Array, second: Array) -> bool:
+    """Two maps of the same bytes lie at different addresses."""
+    a, b = file_span(first), file_span(second)
+    if not (a and b and a[1] < b[2] and b[1] < a[2]):
+        return False
+    return all(name and os.path.exists(name) for name in (a[0], b[0])) and os.path.samefile(a[0], b[0])
+
+
 def output(
     shape: tuple[int, ...], dtype: np.dtype[Any], out: Array | None = None, inputs: Sequence[Table] = ()
 ) -> Array:
@@ -38,6 +52,6 @@ def output(
     if not (out.flags.c_contiguous and out.flags.aligned and out.flags.writeable):
         raise ValueError("out must be C-contiguous, aligned and writable")
     for table in inputs:
-        if any(np.may_share_memory(out, part) for part in buffers_of(table)):
+        if any(np.may_share_memory(out, part) or _share_a_file(out, part) for part in buffers_of(table)):
             raise ValueError("out overlaps an input, which would be overwritten while it is read")
     return np.asarray(out)

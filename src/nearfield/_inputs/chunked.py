@@ -1,6 +1,7 @@
 """Dask arrays as tables. Dask is imported only once one arrives."""
 
 import contextlib
+import copy
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from nearfield._engine.measure import Array
+from nearfield._inputs.decoding import count_records
 from nearfield._inputs.numbers import Lazy, real_array
+from nearfield._inputs.tables import file_span
 
 _FAN_IN = 16
 
@@ -18,11 +21,14 @@ def is_dask(given: Any) -> bool:
 
 
 def whole_rows(given: Any, name: str) -> Any:
-    """A Dask array in which each chunk has all the columns. Anything in memory becomes one chunk."""
+    """A Dask array in which each chunk has all the columns.
+
+    A table in memory is copied, as the caller may change it before the result is computed. A memory map is not.
+    """
     import dask.array as da
 
     if not is_dask(given):
-        return da.from_array(np.asarray(given), chunks=-1, name=False)
+        return given if file_span(given) else copy.deepcopy(given)
     if not isinstance(given, da.Array):
         raise TypeError(f"{name} must be a Dask array, not a {type(given).__name__}; use to_dask_array(lengths=True)")
     if given.ndim != 2:
@@ -32,10 +38,14 @@ def whole_rows(given: Any, name: str) -> Any:
     return given.rechunk({1: -1})
 
 
-def row_chunks(array: Any) -> list[tuple[Any, int, int]]:
-    """Each chunk as a delayed value, with its first row and its number of rows."""
-    sizes = array.chunks[0]
-    return list(zip(array.to_delayed().ravel(), np.cumsum([0, *sizes[:-1]]).tolist(), sizes, strict=True))
+def row_chunks(table: Any) -> list[tuple[Any, int, int]]:
+    """Each chunk as a delayed value, with its first row and its number of rows. A table in memory is one, as it is."""
+    import dask
+
+    if not is_dask(table):
+        return [(dask.delayed(table, traverse=False), 0, count_records(table))]
+    sizes = table.chunks[0]
+    return list(zip(table.to_delayed().ravel(), np.cumsum([0, *sizes[:-1]]).tolist(), sizes, strict=True))
 
 
 def reduced(merge: Callable[..., Any], parts: list[Any]) -> Any:

@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import math
+import numbers
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from nearfield._inputs.tables import Sets, Words, as_numbers, dense, is_sparse
 from nearfield._runtime.once import imported
 
 Levels = dict[Hashable, int]
+
+_QUANTITY = numbers.Number | datetime.date | datetime.timedelta
 
 
 def columns_of(table: Any) -> list[Any]:
@@ -172,9 +175,10 @@ def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Level
                     stray: Levels = {}
                     values[place] = codes(column, stray, name)
                     if stray:
-                        label = repr(getattr(column, "name", at))
+                        cell = next((cell for cell in stray if not isinstance(cell, _QUANTITY)), next(iter(stray)))
                         raise TypeError(
-                            f"column {label} of {name} holds {next(iter(stray))!r}, but was fitted on numbers"
+                            f"column {getattr(column, 'name', at)!r} of {name} holds {cell!r}, but was fitted on "
+                            "numbers or dates. Give the column one type in fitting and here."
                         )
         elif known is not None or any(each is None for each in values):
             known = dict(known or {})

@@ -1,6 +1,5 @@
 """Telling what kind of records were passed, and matching the columns of two tables."""
 
-import mmap
 import sys
 from collections.abc import Hashable, Sequence, Set
 from typing import Any
@@ -142,11 +141,15 @@ def take_rows(table: Table, rows: Array) -> Table:
     return table.take(rows, axis=0) if is_plain else table[rows]
 
 
-def is_mapped(table: Table) -> bool:
-    """Whether the table is a view of a memory-mapped file."""
-    while isinstance(table, np.ndarray):
-        table = table.base
-    return isinstance(table, mmap.mmap)
+def file_span(table: Table) -> tuple[Any, int, int] | None:
+    """For a view of a memory map: the file's name, or None if it has none, and the range of the view's bytes in it."""
+    whole = table
+    while isinstance(whole, np.ndarray) and isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not isinstance(whole, np.memmap) or whole.offset is None:
+        return None
+    low, high = (edge - whole.ctypes.data + whole.offset for edge in np.lib.array_utils.byte_bounds(table))
+    return whole.filename, low, high
 
 
 def buffers_of(table: Table) -> Sequence[Array]:

@@ -11,8 +11,8 @@ from nearfield._metrics.storage import Stored
 class Settled(Stored, Metric):
     name = "settled"
 
-    def __init__(self, binder: Callable[[Setting], Measure]) -> None:
-        self._binder = binder
+    def __init__(self, binder: Callable[[Setting], Measure], column_names: Any = None) -> None:
+        self._binder, self.column_names = binder, column_names
 
     def _bind(self, setting: Setting, **none: Any) -> Measure:
         return self._binder(setting)

@@ -117,12 +117,12 @@ class _Collector:
             if found <= room:
                 break
             room = found
-        records, others, distances = (array[:found] for array in arrays)
+        records, others, distances = (array[:found].copy() if 2 * found < room else array[:found] for array in arrays)
         others = index_of(others)
         if self.skips_self:
             kept = rows[records] != others
             records, others, distances = records[kept], others[kept], distances[kept]
-        return Hits(rows, records, others, distances)
+        return Hits(rows if found else np.empty(0, _INDEX), records, others, distances)
 
 
 def _hits_of_all(records: Table, others: Table, measure: Measure, collector: _Collector, offset: int = 0) -> list[Hits]:
@@ -140,7 +140,11 @@ def _hits_of_all(records: Table, others: Table, measure: Measure, collector: _Co
                 np.arange(block.start, block.stop) + offset, lambda at: at + np.intp(part.start), sweep
             )
 
-        blocks = [slice(0, count)] if shares_parts else record_blocks(records, kept.shape[0], measure)
+        blocks = (
+            [slice(0, count)]
+            if shares_parts
+            else record_blocks(records, kept.shape[0], measure, result_bytes=_HIT_BYTES)
+        )
         return threads.run(of_block, blocks, measure.parallel)
 
     return [hits for part in threads.run(of_part, parts, shares_parts and measure.parallel) for hits in part]
@@ -198,11 +202,12 @@ def within(records: Table, others: Table, measure: Measure, radius: float, skips
         blocks = _hits_of_all(records, others, measure, collector)
     else:
         blocks = _hits_of_tree(records, others, tree, measure, collector)
-    totals, offsets = np.zeros(count, _INDEX), []
+    starts, offsets = np.zeros(count + 1, _INDEX), []
+    totals = starts[1:]
     for hits in blocks:
         offsets.append(totals[hits.rows])
         totals[hits.rows] += np.bincount(hits.records, minlength=len(hits.rows))
-    starts = np.concatenate([[0], totals.cumsum()])
+    np.cumsum(totals, out=totals)
     indices, values = np.empty(starts[-1], _INDEX), np.empty(starts[-1], measure.dtype)
 
     def scatter(at: int) -> None:

@@ -13,8 +13,10 @@ from nearfield._runtime.options import thread_count
 _MOST_OTHERS = 1 << 30  # beside float32 distances, lanes hold 32-bit indices
 
 
-def record_blocks(records: Table, other_count: int, measure: Measure, fused: bool = True) -> list[slice]:
-    count, row_bytes = records.shape[0], measure.temporary_bytes(records)
+def record_blocks(
+    records: Table, other_count: int, measure: Measure, fused: bool = True, result_bytes: int = 0
+) -> list[slice]:
+    count, row_bytes = records.shape[0], measure.temporary_bytes(records) + result_bytes
     if not (fused and measure.fuses(count, other_count)):
         row_bytes += min(other_count * measure.dtype.itemsize, tuning.BLOCK_BYTES // 16)
     return row_blocks(count, (other_count + 8) * measure.pair_ns + measure.row_ns, row_bytes)
@@ -32,6 +34,7 @@ def other_parts(
     is_screened = (
         fused and count >= tuning.PANEL_BYTES // 4 * thread_count() and measure.may_screen(count, other_count, k)
     )
+    row_bytes += is_screened * measure.columns * tuning.DIGIT_BITS // 8
     if is_screened or splits_records(count, other_count):
         size = min(tuning.RESIDENT_BYTES // row_bytes + 1 if row_bytes else _MOST_OTHERS, _MOST_OTHERS)
         size = min(size, int(tuning.PATIENCE_NS / (tuning.PANEL_BYTES // 4 * measure.pair_ns)) + 1)

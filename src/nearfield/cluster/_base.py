@@ -42,7 +42,7 @@ def checked(estimator: BaseEstimator, X: Any, reset: bool, takes_labels: bool) -
             return X
         check_is_fitted(estimator)
     if is_dask(X):
-        raise TypeError(f"{type(estimator).__name__} cannot fit a Dask array, as KMeans can; fit it on a sample")
+        raise TypeError("X is a Dask array, which only predict, transform and KMeans.fit take; compute a sample of it")
     if is_frame(X) or np.ma.is_masked(X):
         if 0 in X.shape:
             raise ValueError(f"X must have at least one record and one column; got shape {X.shape}")

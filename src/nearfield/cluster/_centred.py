@@ -1,19 +1,22 @@
 """What the estimators with `cluster_centers_` share."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 import nearfield as nf
-from nearfield._algorithms.centres import Centres, record_costs
+from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.lloyd import Fit
+from nearfield._algorithms.objective import as_float, present_shares, total_cost
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.seeding import plus_plus, random_rows
 from nearfield._api.lazy import chunkwise
 from nearfield._api.ranking import against_centers, distance_profiles
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import require_finite, sample_weights
-from nearfield._inputs.decoding import decoded, encoded_like
+from nearfield._inputs.decoding import count_records, decoded, encoded_like
 from nearfield.cluster._base import Clusterer
 
 
@@ -45,15 +48,18 @@ class Centred(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # 
         """Each record's distance to each centre, in the fitted metric."""
         return distance_profiles(*self._tables(X), self.effective_metric_, self.effective_metric_params_)
 
-    def _costs(self, X: Any) -> Array:
+    def _objective(self, X: Any, weights: Array) -> Fraction:
         tables = self._tables(X)
         table, _, measure, _ = against_centers(*tables, self.effective_metric_, self.effective_metric_params_, 1)
-        return record_costs(table, measure, self._with_metric(nf.nearest, *tables).distance)
+        weights = weights * present_shares(table, measure, slice(0, len(weights)))
+        return total_cost(self._with_metric(nf.nearest, *tables).distance, weights, measure.geometry.squares)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of these records under the fitted centres, so that higher is better."""
-        costs = self._costs(X)
-        return -float((costs * sample_weights(sample_weight, len(costs))).sum())
+        return -as_float(self._objective(X, sample_weights(sample_weight, count_records(self._checked(X)))))
+
+    def _keep(self, fit: Fit) -> None:
+        self.labels_, self.inertia_, self.n_iter_ = fit.labels, as_float(fit.objective), fit.iterations
 
     def _starts_at_random(self) -> bool:
         if isinstance(self.init, str) and self.init not in ("k-means++", "random"):

@@ -4,12 +4,14 @@ import copy
 import functools
 import math
 import operator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from nearfield._algorithms.centres import Centres
-from nearfield._algorithms.passes import InMemory, Outcome, added_outcomes
+from nearfield._algorithms.objective import as_float
+from nearfield._algorithms.passes import InMemory, Outcome, added_outcomes, farthest_of
 from nearfield._algorithms.records import Records
 from nearfield._api.learning import read_records
 from nearfield._engine.measure import Array
@@ -37,6 +39,10 @@ def _step(metric: Any, chunk: Array, weights: Array | None, first_row: int, move
 def _outcome(metric: Any, chunk: Array, weights: Array | None, first_row: int, centers: Array) -> Outcome:
     with rows_from(X=first_row):
         return InMemory(Centres(_local(metric, chunk, weights)), len(centers)).outcome(centers)._replace(labels=None)
+
+
+def _farthest(metric: Any, chunk: Array, weights: Array | None, first_row: int, centers: Array, count: int) -> Any:
+    return InMemory(Centres(_local(metric, chunk, weights)), len(centers)).farthest(centers, count)
 
 
 def _added_steps(*steps: tuple[Array, bool]) -> tuple[Array, bool]:
@@ -114,18 +120,17 @@ class OnWorkers:
         )
         return total.compute()
 
-    def refilled(self, sums: Array, centers: Array) -> Array | None:
-        means = self._centres.means
-        if (weights := means.weights_in(sums)).all() or not (outcome := self.outcome(centers)).farthest:
-            return None
-        moved = means.centers(sums, None, centers)
-        moved[weights.argmin()] = self._centres.completed(outcome.farthest_record)[0]
-        return moved
+    def farthest(self, centers: Array, count: int) -> tuple[Array, Array]:
+        import dask
+
+        shipped = dask.delayed(centers, traverse=False)
+        parts = [dask.delayed(_farthest)(*chunk, shipped, count) for chunk in self._chunks]
+        return reduced(functools.partial(farthest_of, count), parts).compute()
 
     def outcome(self, centers: Array) -> Outcome:
         import dask
 
-        shipped = dask.delayed(centers.copy(), traverse=False)
+        shipped = dask.delayed(centers, traverse=False)
         outcome = reduced(added_outcomes, [dask.delayed(_outcome)(*chunk, shipped) for chunk in self._chunks]).compute()
         self.sizes = outcome.sizes
         return outcome
@@ -135,4 +140,6 @@ class OnWorkers:
         start = self._centres.overall
         overall = self._centres.means.centers(self.sums(start, None)[0], None, start)
         outcome, squares = self.outcome(overall), self._centres.measure.geometry.squares
-        return float((outcome.objective / outcome.sizes[0] / overall.shape[1]) ** (0.5 if squares else 1))
+        cost = outcome.objective / Fraction(outcome.sizes[0] * overall.shape[1])
+        half = (cost.numerator.bit_length() - cost.denominator.bit_length()) // 2  # its root is in range if it is not
+        return math.ldexp(math.sqrt(cost / Fraction(4) ** half), half) if squares else as_float(cost)

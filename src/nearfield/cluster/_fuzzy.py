@@ -1,5 +1,6 @@
 import warnings
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Any, Self
 
 from sklearn.exceptions import ConvergenceWarning
@@ -110,7 +111,7 @@ class FuzzyCMeans(Centred):
                 fit: Fit = min(fits, key=lambda fit: fit.objective)
                 if not (collapsed := has_collapsed(centres, fit)):
                     break
-        _, self.labels_, self.inertia_, self.n_iter_ = fit
+        self._keep(fit)
         self.m_, self.q_ = float(m), membership_power(records.measure, m)
         self._keep_centers(X, records, fit.centers)
         if collapsed:
@@ -125,5 +126,5 @@ class FuzzyCMeans(Centred):
         """Each record's weight for each cluster. Rows sum to 1, but are not probabilities."""
         return self._with_metric(nf.membership, *self._tables(X), q=self.q_, on_zero=self.on_zero)
 
-    def _costs(self, X: Any) -> Array:
-        return super()._costs(X) * self.membership(X).max(axis=1) ** (self.m_ - 1)
+    def _objective(self, X: Any, weights: Array) -> Fraction:
+        return super()._objective(X, weights * self.membership(X).max(axis=1) ** (self.m_ - 1))

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from nearfield._algorithms.records import Records
 from nearfield._api.learning import learn_metric
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.chunked import Chunked, is_dask, whole_rows
+from nearfield._inputs.tables import is_sparse
 from nearfield._runtime import progress
 from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centred import Centred
@@ -129,9 +131,9 @@ class KMeans(Centred):
             X = self._checked(X, reset=True)
             records = self._records(X, sample_weight)
             fit = self._best(self._centres(records), random_source(self.random_state), on_step)
-        centers, self.labels_, self.inertia_, self.n_iter_ = fit
-        self._keep_centers(X, records, centers)
-        warn_if_fewer(records.cluster_weights(self.labels_, len(centers)), len(centers))
+        self._keep(fit)
+        self._keep_centers(X, records, fit.centers)
+        warn_if_fewer(records.cluster_weights(fit.labels, len(fit.centers)), len(fit.centers))
         return self
 
     def _fit_on_workers(self, X: Any, sample_weight: Any, on_step: Callable[[int], Any]) -> Self:
@@ -139,10 +141,13 @@ class KMeans(Centred):
         clusters, (weights, unit) = cluster_count(self.n_clusters, count), chunked_weights(sample_weight, X)
         if str(getattr(self.metric, "name", self.metric)).lower() in ("gower", "precomputed"):
             raise ValueError(_MEANS_ONLY)
+        if is_sparse(X._meta):
+            raise TypeError("KMeans.fit needs a Dask array of dense chunks; a sparse array in memory works")
         learned = learn_metric(Chunked(X, "X"), self.metric, self.metric_params, weights)
         self.effective_metric_, self.effective_metric_params_ = learned
         sample, sample_weight = drawn_sample(X, weights, max(_SAMPLE, _SAMPLE_PER_CLUSTER * clusters), learned, random)
-        sample = self._checked(sample, reset=True)
+        rows = np.arange(max(len(sample), clusters)) % len(sample)  # too few have weight: repeat them
+        sample, sample_weight = self._checked(sample[rows], reset=True), sample_weight[rows]
         centres = self._centres(self._records(sample, sample_weight, learn=False))
         if centres.measure.geometry.centre not in ("mean", "direction"):
             raise ValueError(_MEANS_ONLY)
@@ -154,9 +159,9 @@ class KMeans(Centred):
         passes = OnWorkers(X, weights, learned, centres)
         if self.tol:
             centres.spread = passes.spread()
-        centers, _, objective, self.n_iter_ = lloyd(centres, start, self.max_iter, self.tol, on_step, passes)
-        self._keep_centers(sample, centres.records, centers)
-        self.inertia_, self.labels_ = objective * unit, self.predict(X)
+        fit = lloyd(centres, start, self.max_iter, self.tol, on_step, passes)
+        self._keep_centers(sample, centres.records, fit.centers)
+        self._keep(fit._replace(labels=self.predict(X), objective=fit.objective * Fraction(unit)))
         warn_if_fewer(passes.sizes, clusters)
         return self
 

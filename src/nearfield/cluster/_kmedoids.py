@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
@@ -6,6 +7,7 @@ import numpy as np
 import nearfield as nf
 from nearfield._algorithms.lloyd import Fit
 from nearfield._algorithms.medoids import faster_pam, medoid_fit
+from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
 from nearfield._api.ranking import is_precomputed, ready_columns
 from nearfield._engine.lookup import Lookup
@@ -134,7 +136,8 @@ class KMedoids(Centred):
                     fit = medoid_fit(records, rows[found.centers], found.iterations)
                     best = fit if best is None or fit.objective < best.objective else best
         assert best is not None
-        self.medoid_indices_, self.labels_, self.inertia_, self.n_iter_ = best
+        self.medoid_indices_ = best.centers
+        self._keep(best)
         self.cluster_centers_ = None if is_precomputed(self.metric) else given_rows(X, best.centers)
         self._n_features_out = clusters
         warn_if_fewer(np.bincount(self.labels_, records.weights), clusters)
@@ -144,5 +147,5 @@ class KMedoids(Centred):
         X, centers = super()._tables(X)
         return ready_columns(X, self.medoid_indices_) if centers is None else X, centers
 
-    def _costs(self, X: Any) -> Array:
-        return self._with_metric(nf.nearest, *self._tables(X)).distance
+    def _objective(self, X: Any, weights: Array) -> Fraction:
+        return total_cost(self._with_metric(nf.nearest, *self._tables(X)).distance, weights)

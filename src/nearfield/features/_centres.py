@@ -15,6 +15,8 @@ from nearfield.cluster._scan import default_clusterer
 
 def metric_of(clusterer: Any) -> tuple[Any, dict[str, Any]]:
     """What a clusterer says that it measures by; scikit-learn's that take no metric are Euclidean."""
+    if hasattr(clusterer, "steps"):
+        raise TypeError("centers must be a clusterer, not a pipeline: put the earlier steps before CentroidFeatures")
     metric, params = getattr(clusterer, "metric", "euclidean"), dict(getattr(clusterer, "metric_params", None) or {})
     if is_precomputed(metric) or is_precomputed(getattr(clusterer, "affinity", None)):
         raise ValueError("centers must cluster the records themselves, not precomputed distances")
@@ -39,6 +41,10 @@ def centres_of(clusterer: Any, X: Any, metric: Any, params: dict[str, Any], weig
     for name in ("cluster_centers_", "means_"):
         if getattr(clusterer, name, None) is not None:
             return getattr(clusterer, name)
+    if not hasattr(clusterer, "labels_"):
+        raise TypeError(
+            f"centers must be a clusterer, and {type(clusterer).__name__} gives neither centres nor labels_"
+        )
     labels = np.asarray(clusterer.labels_)
     groups = [
         np.flatnonzero((labels == label) & (weights > 0)) for label in np.unique(labels[(labels >= 0) & (weights > 0)])

@@ -1,3 +1,4 @@
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, log_loss
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
@@ -111,7 +112,7 @@ def _weight_argument(model: Any) -> str:
 
 
 def _splitter(cv: Any, y: Array, groups: Any, classifies: bool) -> Any:
-    if cv is not None and not isinstance(cv, int):
+    if cv is not None and not isinstance(cv, numbers.Integral):
         return check_cv(cv, y, classifier=classifies)
     folds = 5 if cv is None else cv
     return (
@@ -119,6 +120,18 @@ def _splitter(cv: Any, y: Array, groups: Any, classifies: bool) -> Any:
         if groups is not None
         else (StratifiedKFold if classifies else KFold)(folds, shuffle=True, random_state=0)
     )
+
+
+def _outcomes(given: Any) -> Array:
+    """Numbers that are held as objects, such as decimals from a database, are not classes."""
+    y = np.asarray(given)
+    is_numeric = y.dtype.kind == "O" and all(isinstance(cell, numbers.Number) for cell in y.flat)
+    return y if not is_numeric else y.astype(bool if all(isinstance(cell, bool) for cell in y.flat) else np.float64)
+
+
+def _log_score(model: Any, X: Any, y: Array, sample_weight: Array | None = None) -> float:
+    """Unlike scikit-learn's scorer, it takes a fold that lacks a class."""
+    return -log_loss(y, model.predict_proba(X), sample_weight=sample_weight, labels=model.classes_)
 
 
 def _chosen_sets(given: Mapping[str, Sequence[str]] | None) -> dict[str, Sequence[str]]:
@@ -182,21 +195,22 @@ def compare_features(
     """
     if not isinstance(featurizer, CentroidFeatures):
         raise TypeError(f"featurizer must be a CentroidFeatures; got {featurizer!r}")
-    count, y, sets = count_records(X), np.asarray(y), _chosen_sets(feature_sets)
+    count, y, sets = count_records(X), _outcomes(y), _chosen_sets(feature_sets)
     if y.shape[:1] != (count,):
         raise ValueError(f"y must have a value for each of the {count} records, but has shape {y.shape}")
     weights, is_weighted = sample_weights(sample_weight, count), sample_weight is not None
+    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+        raise TypeError(f"scoring must be one name or one scorer; got {scoring!r}")
     if model is None:
-        has_classes = y.dtype.kind not in "iuf" or (
-            isinstance(scoring, str) and any(word in scoring for word in _FOR_CLASSES)
-        )
+        said = str(scoring) if isinstance(scoring, str) or str(scoring).startswith("make_scorer(") else ""
+        has_classes = y.dtype.kind not in "iuf" or any(word in said for word in _FOR_CLASSES)
         model = LogisticRegression(max_iter=1000) if has_classes else LinearRegression()
     constant = DummyClassifier() if is_classifier(model) else DummyRegressor()
     for_classes = "neg_log_loss" if hasattr(model, "predict_proba") else "accuracy"
     scoring = scoring or (for_classes if is_classifier(model) else "neg_root_mean_squared_error")
     is_share = isinstance(scoring, str) and not scoring.startswith("neg_")
     scorer, used = (
-        check_scoring(model, scoring),
+        _log_score if scoring == "neg_log_loss" else check_scoring(model, scoring),
         [name for name in FEATURES if any(name in parts for parts in sets.values())],
     )
     X = X.tocsr() if is_sparse(X) else X
@@ -204,6 +218,8 @@ def compare_features(
         tuple(np.arange(count)[rows] for rows in split)
         for split in _splitter(cv, y, groups, is_classifier(model)).split(X, y, groups)
     ]
+    if not splits:
+        raise ValueError("cv gave no splits. A generator of splits can be used only once; pass a list.")
     losses, featurizers = np.empty((len(sets), len(splits))), []
     models: list[dict[str, Any]] = []
 

@@ -21,11 +21,31 @@ def _standard(cells: Array, weights: Array) -> tuple[Any, Any]:
 
 
 def _robust(cells: Array, weights: Array) -> tuple[Any, Any]:
-    """Each cell stands at the middle of its weight, which for equal weights gives NumPy's default quantiles."""
-    order = np.lexsort((weights, cells))
-    middles = weights[order].cumsum() - weights[order] / 2
-    low, median, high = np.interp(np.linspace(middles[0], middles[-1], 5)[1:4], middles, cells[order])
+    """NumPy's default quantiles, as if the lightest cell stood once and each other as many times as it is heavier."""
+    order = np.argsort(cells)
+    ends = weights[order].cumsum()
+    # The first and the last place that each cell's repeats take up.
+    places = np.maximum.accumulate(np.column_stack([ends - weights[order], ends - weights.min()]).ravel())
+    low, median, high = np.interp(np.array([0.25, 0.5, 0.75]) * places[-1], places, cells[order].repeat(2))
     return median, high - low
+
+
+def _sparse_deviations(table: Table, weights: Array) -> Array:
+    """`_standard` of every column at once, with its absent cells as one cell of 0."""
+    stored, weights, width = table[np.flatnonzero(weights)].tocoo(), weights[weights > 0], table.shape[1]
+    columns, cells, own = stored.col, stored.data.astype(np.float64), weights[stored.row]
+    is_full = np.bincount(columns, minlength=width) == len(weights)
+    absent = np.where(is_full, 0, np.maximum(weights.sum() - np.bincount(columns, own, width), 0))
+    columns, cells, own = (each[~np.isnan(cells)] for each in (columns, cells, own))
+    origin, reach = np.zeros((2, width))
+    origin[columns] = cells
+    offsets = cells - (origin * is_full)[columns]
+    np.maximum.at(reach, columns, np.abs(offsets))
+    with np.errstate(invalid="ignore"):  # a column with no spread gives NaN
+        offsets, total = offsets / reach[columns], np.bincount(columns, own, width) + absent
+        mean = np.bincount(columns, own * offsets, width) / total
+        squares = np.bincount(columns, own * (offsets - mean[columns]) ** 2, width) + absent * mean**2
+        return reach * np.sqrt(squares / total)
 
 
 def learn_scaling(table: Table, weights: Array, kind: str) -> tuple[Array, Array]:
@@ -35,9 +55,7 @@ def learn_scaling(table: Table, weights: Array, kind: str) -> tuple[Array, Array
     if is_sparse(table):  # a shift would fill it
         if kind == "robust":
             raise ValueError("scale='robust' needs dense X: the quartiles of a sparse column are nearly always 0")
-        from sklearn.utils.sparsefuncs import mean_variance_axis
-
-        scale = np.sqrt(mean_variance_axis(table.astype(np.float64), 0, weights)[1])
+        scale = _sparse_deviations(table, weights)
     else:
         whole = table[:]
         for at in range(columns):

@@ -1,3 +1,4 @@
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -153,6 +154,13 @@ class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore
         if not self._is_auto():
             return self.metric, dict(self.metric_params or {})
         (table,) = as_mixed([read(X, "X")], ["X"])
+        for at, levels in enumerate(getattr(table, "levels", ())):
+            words = [level for level in levels or () if isinstance(level, str)]
+            if words and any(isinstance(level, numbers.Number) for level in levels or ()):
+                raise TypeError(
+                    f"column {(names_of(X) or range(at + 1))[at]!r} of X mixes numbers with text such as {words[0]!r}, "
+                    "so its type would depend on the rows. Make it all text, or all numbers and missing cells."
+                )
         is_mixed = isinstance(table, Mixed) and any(table.categorical + table.times)
         return "gower" if is_mixed else "euclidean", dict(self.metric_params or {})
 
@@ -271,7 +279,10 @@ class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore
         return np.array(Layout(*self._layout).names(), object)
 
     def center_table(self) -> CenterTable:
-        """The centres in the original units, with the number and the weight of the training records nearest each."""
+        """The centres in the original units, with the number and the weight of the training records nearest each.
+
+        Dates that had a time zone are in UTC.
+        """
         check_is_fitted(self)
         centers, count = dense(self.cluster_centers_), len(self.cluster_sizes_)
         table: dict[str, Any] = {
