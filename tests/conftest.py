@@ -16,11 +16,16 @@ def sweeps(monkeypatch):
     return log
 
 
+@pytest.fixture(params=tuning.DIGIT_BITS)
+def bits(request):
+    return request.param
+
+
 @pytest.fixture
-def forced(monkeypatch, sweeps):
+def forced(monkeypatch, sweeps, bits):
     """Screen whatever can be, at any cost."""
     monkeypatch.setattr(screen, "is_worth_screening", lambda *sizes: True)
-    monkeypatch.setattr(screen, "_would_prune", lambda *tables: True)
+    monkeypatch.setattr(screen, "_best_bits", lambda *tables: bits)
     monkeypatch.setattr(screen, "_budget", lambda count, *rest: screen._Budget(1 << 40, 4 * count + 4, 1))
     monkeypatch.setattr(tuning, "HANDOFF_NS", 0)
     monkeypatch.setattr(tuning, "TREE_COLUMNS", 0)

@@ -51,7 +51,7 @@ def test_no_kernel_strays(metric, dtype, at_end, order):
 @each_dtype
 @pytest.mark.parametrize("at_end", [True, False])
 @pytest.mark.parametrize("columns", [1, 2, 3, 4, 17, 63])
-def test_the_screen_never_strays(columns, at_end, dtype, request):
+def test_the_screen_never_strays(columns, at_end, dtype, bits, request):
     X, Y = (np.random.default_rng(rows).normal(size=(rows, columns)).astype(dtype) for rows in (48, 263))
     A, B, expected = guarded(X, at_end), guarded(Y, at_end), nf.nearest_two(X, Y)
     assert_array_equal(nf.nearest_two(A, B), expected)

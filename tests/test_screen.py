@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn import cluster as sklearn_cluster
 
 import nearfield as nf
-from nearfield._engine import screen, tuning
+from nearfield._engine import screen
 from nearfield._engine.rounding import ERROR, EXTRAS, STEP, frame_of, rounded
 from nearfield.cluster import DBSCAN, KMeans
 
@@ -121,12 +121,12 @@ def test_ragged_sizes(count, dtype, forced):
 @DTYPES
 @pytest.mark.parametrize("columns", [1, 6, 100, 16_384])
 @pytest.mark.parametrize("distort", DISTORTIONS.values(), ids=DISTORTIONS)
-def test_a_stated_error_is_never_too_small(distort, columns, dtype):
+def test_a_stated_error_is_never_too_small(distort, columns, dtype, bits):
     rng = np.random.default_rng(0)
     rows = distort(rng, rng.normal(size=(50, columns))).astype(dtype)
     frame = frame_of(rows, 1.0)
-    words = rounded(rows, frame)
-    digits = words[:, :-EXTRAS].copy().view(f"i{tuning.DIGIT_BITS // 8}")[:, :columns].astype(np.longdouble)
+    words = rounded(rows, frame, bits)
+    digits = words[:, :-EXTRAS].copy().view(f"i{bits // 8}")[:, :columns].astype(np.longdouble)
     errors = np.sqrt(
         ((rows - frame[0].astype(np.longdouble) / 4 - digits * words[:, [STEP - EXTRAS]]) ** 2).sum(axis=1)
     )
@@ -163,6 +163,15 @@ def test_it_is_used_by_default_and_gives_up_where_it_cannot_prune(dtype, sweeps)
     sweeps.clear()
     nf.nearest_two(0 * X, Y)
     assert not sweeps
+
+
+def test_finer_digits_prune_within_tight_clusters(sweeps):
+    rng = np.random.default_rng(0)
+    middles = 20 * rng.normal(size=(3, 128))
+    X, Y = (rng.normal(size=(rows, 128)) + middles[rng.integers(3, size=rows)] for rows in (1000, 3000))
+    with nf.set_options(threads=1):
+        assert_as_the_matrix(X, Y, ks=[3])
+    assert did_all(sweeps)
 
 
 @DTYPES

@@ -88,6 +88,8 @@ def test_precompile_leaves_nothing_to_compile(tmp_path):
             for X in (np.random.default_rng(0).normal(size=shape) for shape in ((5000, 2), (3, 900), (1000, 300))):
                 nf.cdist(X, X[:9], "cosine"), nf.kneighbors(X, X, "cosine", k=3), nf.similarity(X[:9])
                 nf.nearest_two(X, X, "cosine"), nf.membership(X, X[:9], "cosine", q=1.5)
+            X[::2] += 30 * X[0]
+            nf.nearest(X, X, "cosine"), nf.nearest(X + 99, X, "cosine")
         assert not compiles.buffer
     """, NUMBA_CACHE_DIR=tmp_path)  # fmt: skip
 

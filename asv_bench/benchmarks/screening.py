@@ -10,7 +10,10 @@ from .timing import seconds
 
 
 class Screening:
-    params = ("normal", "all equally far", "tight clusters"), ("300x5000x768", "50000x256x128", "2000x20000x64")
+    params = (
+        ("normal", "tight clusters", "far tighter clusters", "all equally far"),
+        ("300x5000x768", "50000x256x128", "2000x20000x64"),
+    )
     param_names = "data", "shape"
 
     def setup(self, data, shape):
@@ -18,9 +21,9 @@ class Screening:
         X, Y = (rng.normal(size=(rows, columns)).astype(np.float32) for rows in (count, other_count))
         if data == "all equally far":
             X, Y = X * 1e-4, Y / np.linalg.norm(Y, axis=1, keepdims=True)
-        elif data == "tight clusters":
-            middles = 1000 * X[:8]
-            X, Y = (rows + middles[rng.integers(8, size=len(rows))] for rows in (X, Y))
+        elif data != "normal":
+            middles = (30 if data == "tight clusters" else 3000) * X[:4]
+            X, Y = (rows + middles[rng.integers(4, size=len(rows))] for rows in (X, Y))
         self.call = lambda: nf.nearest_two(X, Y)
         self.call()
 

@@ -16,7 +16,8 @@ _INFINITE = Fraction(2) ** 4000  # beyond any sum of finite costs
 def _scaled(values: Array) -> tuple[Array, int]:
     """The values over the power of two that brings them within 1, and its exponent."""
     exponent = math.frexp(max(values.max(initial=0), -values.min(initial=0)))[1]
-    return np.ldexp(values, -exponent, dtype=np.float64), exponent
+    exponent = max(exponent, -1000)  # so that its inverse is finite
+    return np.multiply(values, 2.0**-exponent, dtype=np.float64), exponent
 
 
 def total_cost(distances: Array, weights: Array, squares: bool = False) -> Fraction:

@@ -35,11 +35,13 @@ def precompile(metrics: Iterable[Any] | None = None, dtypes: Iterable[Any] = ("f
     random = np.random.default_rng(0)
     dtypes = [dtypes] if isinstance(dtypes, str) else list(dtypes)
     for dtype in dtypes:  # all metrics share the screen, which only a large, wide search reaches
-        wide = random.integers(99, size=(2500, 256)).astype(dtype)
+        wide = random.normal(size=(2500, 256)).astype("f4" if np.dtype(dtype) == "f4" else "f8")
         with set_options(threads=1):  # more would need a larger one
             for k in (1, 2, 5):
                 kneighbors(wide, wide, k=k)
             radius_neighbors(wide, radius=0)
+            wide[::2] += wide[0] * 30  # within two tight clusters, only the finer digits prune
+            kneighbors(wide, k=1)
     for given in METRICS if metrics is None else [metrics] if isinstance(metrics, str) else metrics:
         name = resolve(given).name
         columns = 2 if name == "haversine" else len(getattr(given, "VI", getattr(given, "ranges", range(3))))

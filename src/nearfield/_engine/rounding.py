@@ -29,7 +29,7 @@ from nearfield._engine.symbolic import (
     greater_size,
     where,
 )
-from nearfield._engine.tuning import DIGIT_BITS, PREFETCH_BYTES, READ_NS, REGISTER_BYTES, ROUND_NS
+from nearfield._engine.tuning import PREFETCH_BYTES, READ_NS, REGISTER_BYTES, ROUND_NS
 from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
 
@@ -47,14 +47,19 @@ SMALLEST, LARGEST = 1e-15, 1e15
 MOST_COLUMNS = 1 << 14
 """Up to here the sums over a row are within the margins that are allowed for them."""
 
-_DIGIT, _PER_WORD, _LANES = ir.IntType(DIGIT_BITS), 32 // DIGIT_BITS, REGISTER_BYTES // 4
-_UNSIGNED = 128 if DIGIT_BITS == 8 else 0  # the 8-bit instruction takes one side unsigned
+_LANES = REGISTER_BYTES // 4
+_UNSIGNED = {8: 128, 16: 0}  # the 8-bit instruction takes one side unsigned
 _SHIFTER = 1.5 * 2**23  # adding it rounds to an integer, which the low bits then hold
 _SAMPLE = 31
 
 
-def rounded_width(columns: int) -> int:
-    return -(-columns // _PER_WORD) + EXTRAS
+def words_of(digits: Any, bits: int) -> Any:
+    return (digits * bits + 31) >> 5
+
+
+def greatest_digit(columns: Any, bits: int) -> Any:
+    """No sum of products may pass 2^31."""
+    return np.minimum(np.floor(np.sqrt(2e9 / columns)), 2.0 ** (bits - 1) - 1)
 
 
 def rounding_ns(columns: int, dtype: np.dtype[Any]) -> float:
@@ -66,18 +71,18 @@ def length_error(columns: Any) -> Any:
     return (columns * (1 / _LANES) + 48) * 2.0**-24
 
 
-def _add_products(total: Value, x: Value, y: Value) -> Value:
+def _add_products(bits: int, total: Value, x: Value, y: Value) -> Value:
     """In each lane, the total plus the products of the digits of two words."""
     assert total.count
     if total.count > _LANES:
         halves = [[*range(at, at + _LANES)] for at in (0, _LANES)]
-        low, high = (_add_products(*(each.shuffled(half) for each in (total, x, y))) for half in halves)
+        low, high = (_add_products(bits, *(each.shuffled(half) for each in (total, x, y))) for half in halves)
         return low.shuffled([*range(total.count)], high)
-    if DIGIT_BITS == 8:
+    if bits == 8:
         name = f"x86.avx512.vpdpbusd.{REGISTER_BYTES * 8}"
         return Value(call_llvm(name, total.node.type, total.node, x.bits.node, y.bits.node))
     # LLVM makes one instruction of this where the CPU has one.
-    products = x.recast(_DIGIT).to(INT32) * y.recast(_DIGIT).to(INT32)
+    products = x.recast(ir.IntType(bits)).to(INT32) * y.recast(ir.IntType(bits)).to(INT32)
     return total + (products.shuffled([*range(0, 2 * _LANES, 2)]) + products.shuffled([*range(1, 2 * _LANES, 2)]))
 
 
@@ -93,21 +98,24 @@ class _Products(Value):
 class RoundedKey(Formula):
     """At most the squared distance between two rounded rows, and less by at most 2 KEY_ERROR (|x|^2 + |y|^2)."""
 
+    bits: int
     extras = EXTRAS
 
     def term(self, x: Value, y: Value, given: Given) -> Any:
         return _Products(x, y)
 
     def combine(self, total: Value, term: Value) -> Any:
-        return _add_products(total, *term.words) if isinstance(term, _Products) else total + term
+        return _add_products(self.bits, total, *term.words) if isinstance(term, _Products) else total + term
 
     def finish(self, total: Value, given: Given) -> Any:
         x, y = given.x, given.y
-        product = ((total - y[BIAS].bits if _UNSIGNED else total).real * y[STEP]).rounded
+        product = ((total - y[BIAS].bits if _UNSIGNED[self.bits] else total).real * y[STEP]).rounded
         return (y[SQUARES] + product * (-2 * x[STEP]).rounded) + x[SQUARES]
 
 
-def _round_row(row: Pointer, columns: Value, frame: Pointer, levels: Value, offset: Value, out: Pointer) -> None:
+def _round_row(
+    bits: int, row: Pointer, columns: Value, frame: Pointer, levels: Value, offset: Value, out: Pointer
+) -> None:
     def cells(at: Value, valid: Value | None) -> Value:
         cell, origin, scale = ((start + at).load(_LANES, valid) for start in (row, frame, frame + columns))
         return ((cell * 4 - origin) * scale).rounded.to(FLOATS[32])
@@ -125,8 +133,8 @@ def _round_row(row: Pointer, columns: Value, frame: Pointer, levels: Value, offs
         digits, error = shifted.bits - zero.like(_SHIFTER).bits, cell - (shifted - _SHIFTER) * unit
         errors.value, squares.value = errors.value + error * error, squares.value + digits * digits
         sums.value, lengths.value = sums.value + digits, lengths.value + cell * cell
-        words = (digits.to(_DIGIT) + offset).recast(FLOATS[32])
-        (out + _words(at)).store(words, None if valid is None else _words(valid))
+        words = (digits.to(ir.IntType(bits)) + offset).recast(FLOATS[32])
+        (out + words_of(at, bits)).store(words, None if valid is None else words_of(valid, bits))
 
     along_row(columns, _LANES, put)
     digits_squared = across_lanes(Value.__add__, squares.value).to(FLOATS[32])
@@ -136,37 +144,34 @@ def _round_row(row: Pointer, columns: Value, frame: Pointer, levels: Value, offs
     # Stretching the digits by a factor, to the row's length, multiplies the squared error by at most that.
     error = np.sqrt(error_squared * (own_step * per_unit)) * 1.002
     error = error + np.sqrt(length_squared) * length_error(columns.to(FLOATS[32]))
-    extras = out + _words(columns)
+    extras = out + words_of(columns, bits)
     (extras + SQUARES).store(squared * (1 - KEY_ERROR))
     (extras + STEP).store(own_step)
-    (extras + BIAS).store((across_lanes(Value.__add__, sums.value) * _UNSIGNED).as_float)
+    (extras + BIAS).store((across_lanes(Value.__add__, sums.value) * _UNSIGNED[bits]).as_float)
     (extras + ERROR).store(where(largest < LARGEST, error, math.inf))
 
 
-def _words(digits: Value) -> Value:
-    return (digits + (_PER_WORD - 1)) >> (_PER_WORD.bit_length() - 1)
-
-
-@staged
-def _round_rows(rows: Pointer, row_step: Value, count: Value, columns: Value, frame: Pointer, *target: Any) -> int:
-    in_lanes, out = target
-    # No sum of products may pass 2^31.
-    levels = np.minimum(np.floor(np.sqrt(2e9 / columns.to(FLOATS[32]))), 2.0 ** (DIGIT_BITS - 1) - 1)
+def _emit_rows(bits: int, *arguments: Any) -> int:
+    rows, row_step, count, columns, frame, in_lanes, out = arguments
+    levels = greatest_digit(columns.to(FLOATS[32]), bits)
     with loop(0, count) as at:
-        own = out + at * (_words(columns) + EXTRAS)
-        _round_row(rows + at * row_step, columns, frame, levels, in_lanes * _UNSIGNED, own)
+        own = out + at * (words_of(columns, bits) + EXTRAS)
+        _round_row(bits, rows + at * row_step, columns, frame, levels, in_lanes * _UNSIGNED[bits], own)
     return 0
 
 
-def _round(rows: Native, row_step: int, count: int, columns: int, frame: Native, in_lanes: int, out: Native) -> Native:
-    return _round_rows(rows, row_step, count, columns, frame, in_lanes, out)
-
-
 @functools.cache
-def round_routine(dtype: np.dtype[Any]) -> int:
+def round_routine(dtype: np.dtype[Any], bits: int) -> int:
     """The address of the routine that rounds rows, either to lie `in_lanes` or to be broadcast."""
+    emit = staged(functools.partial(_emit_rows, bits), types.intp)
+
+    def round_rows(
+        rows: Native, row_step: int, count: int, columns: int, frame: Native, in_lanes: int, out: Native
+    ) -> Native:
+        return emit(rows, row_step, count, columns, frame, in_lanes, out)
+
     real, size = pointer_type(dtype), types.intp
-    return routine(_round, (real, size, size, size, real, size, pointer_type(WORD)))
+    return routine(round_rows, (real, size, size, size, real, size, pointer_type(WORD)), bits)
 
 
 def _round_block(address: int, rows: Native, frame: Native, out: Native) -> None:
@@ -189,8 +194,8 @@ def frame_of(rows: NDArray[Any], scales: Any) -> NDArray[Any]:
     return frame
 
 
-def rounded(rows: NDArray[Any], frame: NDArray[Any]) -> NDArray[Any]:
-    out, address = np.empty((len(rows), rounded_width(rows.shape[1])), WORD), round_routine(rows.dtype)
+def rounded(rows: NDArray[Any], frame: NDArray[Any], bits: int) -> NDArray[Any]:
+    out, address = np.empty((len(rows), words_of(rows.shape[1], bits) + EXTRAS), WORD), round_routine(rows.dtype, bits)
     blocks = row_blocks(len(rows), rounding_ns(rows.shape[1], rows.dtype))
     threads.run(lambda block: _round_kernel(rows.dtype)(address, rows[block], frame, out[block]), blocks)
     return out

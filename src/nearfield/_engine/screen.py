@@ -18,11 +18,12 @@ from nearfield._engine.rounding import (
     WORD,
     RoundedKey,
     frame_of,
+    greatest_digit,
     length_error,
     round_routine,
     rounded,
-    rounded_width,
     rounding_ns,
+    words_of,
 )
 from nearfield._engine.scratch import scratch
 from nearfield._engine.screening import differences_routine, scratch_columns
@@ -35,6 +36,7 @@ from nearfield._runtime.options import thread_count
 _PROBING, _RETRYING = 0.06, 0.012
 _ROUNDING = 0.15  # spent only once a probe has found that it can
 _PROBE = 16, 128  # records and others
+_SAMPLE_BIAS = 0.75  # the nearest of all the others is nearer than that of a sample, and so has fewer rivals
 _MOST_LISTED = 4096  # pairs for each record of a group
 
 
@@ -48,9 +50,9 @@ class _Budget(NamedTuple):
     """One pair that is left."""
 
 
-def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int) -> _Budget:
+def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int, bits: int) -> _Budget:
     row_ns = columns * dtype.itemsize * tuning.STEP_NS
-    words = (rounded_width(columns) - EXTRAS) * tuning.WORD_STEPS + tuning.KEY_STEPS
+    words = words_of(columns, bits) * tuning.WORD_STEPS + tuning.KEY_STEPS
     saved_ns = other_count * (row_ns - words * WORD.itemsize * tuning.STEP_NS) - rounding_ns(columns, dtype)
     measuring_ns = tuning.TAKE_NS + tuning.RANK_NS * k + tuning.MEASURED_PAIRS * row_ns
     saved = int(saved_ns / tuning.LISTED_NS)
@@ -65,7 +67,8 @@ def is_worth_screening(count: int, other_count: int, columns: int, dtype: np.dty
     if probing_ns > _PROBING * plain_ns or other_count * rounding_ns(columns, dtype) > _ROUNDING * plain_ns:
         return False
     # Each time the others seen grow e-fold, the k nearest change about k times.
-    budget, listed = _budget(other_count, columns, dtype, k), 2 * k * (1 + math.log1p(other_count / tuning.SCREEN_SPAN))
+    budget = _budget(other_count, columns, dtype, k, tuning.DIGIT_BITS[0])
+    listed = 2 * k * (1 + math.log1p(other_count / tuning.SCREEN_SPAN))
     is_cheaper = listed < budget.most_listed and listed + (1.2 * k + 1) * budget.measuring < budget.saved
     return is_cheaper and columns <= MOST_COLUMNS
 
@@ -74,33 +77,40 @@ def _lengths(distances: Any, factor: float) -> Any:
     return np.sqrt(np.multiply(distances, factor)) if factor else distances
 
 
-def _would_prune(measure: Any, records: Any, others: NDArray[Any], frame: NDArray[Any], k: int, radius: float) -> bool:
-    """By the share of some pairs that lie within a typical leeway of a record's nearest, or of the radius."""
+def _best_bits(measure: Any, records: Any, others: NDArray[Any], frame: NDArray[Any], k: int, radius: float) -> int:
+    """The size of digit that saves most, or 0, by the share of sample pairs within their leeway of the bound."""
     sample = measure.rows(records[:: -(-records.shape[0] // _PROBE[0])]), others[:: -(-len(others) // _PROBE[1])]
-    factor, (own, other) = measure.geometry.squares_factor, (rounded(rows, frame)[:, ERROR - EXTRAS] for rows in sample)
+    x, y = (rounded(rows, frame, tuning.DIGIT_BITS[0])[:, -EXTRAS:] for rows in sample)
+    factor, (other_count, columns) = measure.geometry.squares_factor, others.shape
     lengths = _lengths(measure.block(*sample[::-1])[0], factor)
-    bound = lengths.min(axis=0) if k else _lengths(radius, factor)
-    left = np.count_nonzero(lengths <= bound + 0.7 * (own + other[:, None])) / len(own) - (k > 0)
-    budget = _budget(len(others), others.shape[1], others.dtype, k)
-    return bool(left / len(other) * len(others) * budget.measuring < budget.saved)
+    by_products = (x[:, ERROR] * np.sqrt(y[:, SQUARES, None]) + y[:, ERROR, None] * np.sqrt(x[:, SQUARES])) / lengths
+    leeways = np.fmin(x[:, ERROR] + y[:, ERROR, None], by_products)
+    beyond = (lengths - (lengths.min(axis=0) if k else _lengths(radius, factor))) / leeways
+    gains = {0: 0.0}
+    for bits in tuning.DIGIT_BITS:
+        near = _SAMPLE_BIAS * greatest_digit(columns, tuning.DIGIT_BITS[0]) / greatest_digit(columns, bits)
+        share = (np.count_nonzero(beyond <= near) / len(x) - (k > 0)) / len(y)
+        budget = _budget(other_count, columns, others.dtype, k, bits)
+        gains[bits] = budget.saved - (share * other_count + 1.2 * k) * (budget.measuring + 2)
+    return max(gains, key=gains.__getitem__)
 
 
 @np.errstate(all="ignore")
 def screened(measure: Any, records: Any, others: NDArray[Any], k: int, radius: float) -> Any:
     """`Measure.screened`, for a tiled measure that is Euclidean."""
     frame = frame_of(others, measure.geometry.scales)
-    if not _would_prune(measure, records, others, frame, k, radius):
+    if not (bits := _best_bits(measure, records, others, frame, k, radius)):
         return others
-    screen = Screen(others, frame, measure.geometry.squares_factor)
+    screen = Screen(others, frame, measure.geometry.squares_factor, bits)
     return screen if screen.is_usable else others
 
 
 class Screen:
     """Stands in for the rows of the others in a sweep. Its slices share its tally of what has been tried."""
 
-    def __init__(self, rows: NDArray[Any], frame: NDArray[Any], factor: float) -> None:
-        self.rows, self.shape, self._frame, self._factor = rows, rows.shape, frame, factor
-        self._rounded = rounded(rows, frame)
+    def __init__(self, rows: NDArray[Any], frame: NDArray[Any], factor: float, bits: int) -> None:
+        self.rows, self.shape, self._frame, self._factor, self.bits = rows, rows.shape, frame, factor, bits
+        self._rounded = rounded(rows, frame, bits)
         errors, squares = self._rounded[:, ERROR - EXTRAS].copy(), self._rounded[:, SQUARES - EXTRAS]
         lengths = np.sqrt(np.maximum(squares, 1e-37))
         extremes = errors.max(), ((errors - SMALLEST) / lengths).max(initial=1e-9), lengths.max()
@@ -119,11 +129,15 @@ class Screen:
         (other_count, columns), dtype, k, tally = self.shape, self.rows.dtype, reduction.keeps, self._tally
         is_due = tally["failures"] * LANES <= _RETRYING * tally["records"]
         tally["records"] += len(records)
-        budget = _budget(other_count, columns, dtype, k)
+        budget = _budget(other_count, columns, dtype, k, self.bits)
         if not is_due or budget.saved <= (k + 1) * budget.measuring:
             return 0
         room = budget.most_listed * tuning.SCREEN_GROUP + tuning.SCREEN_SPAN * LANES
-        routines = round_routine(dtype), pack_routine(WORD), tile_routine(RoundedKey(), WORD, True)
+        routines = (
+            round_routine(dtype, self.bits),
+            pack_routine(WORD),
+            tile_routine(RoundedKey(bits=self.bits), WORD, True),
+        )
         done = reduction.screened(
             (*routines, *shortlist_routines(), differences_routine(dtype), tile),
             parameters,

@@ -62,8 +62,8 @@ LEAF_ROWS = 32
 TREE_COLUMNS = 12
 """Searches go through a k-d tree with leaves of that many rows up to this many columns."""
 
-DIGIT_BITS = 8 if ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in _enabled else 16
-"""A screen rounds rows to integers of this size. Only VNNI multiplies bytes without saturating."""
+DIGIT_BITS = (8, 16) if ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in _enabled else (16,)
+"""A screen rounds rows to integers of one of these sizes. Only VNNI multiplies bytes without saturating."""
 
 SCREEN_SPAN = 256
 """Others whose keys a screen holds at once, so that it knows the least before it lists any."""
@@ -85,7 +85,7 @@ PREPARE_NS = 4  # the fixed part of preparing a row
 TREE_ROW_NS = 200  # sorting a row into a tree, or finding its leaves
 BOUNDS_NS = 2  # keeping a record's bounds in k-means
 LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
-WORD_STEPS = 1 if DIGIT_BITS == 8 or "+avx2" in _enabled else 3  # a word of rounded digits, in float32 columns
+WORD_STEPS = 1 if "+avx2" in _enabled else 3  # a word of rounded digits, in float32 columns
 KEY_STEPS = 10  # finishing and scanning a rounded pair, likewise
 SCREEN_NS = 40_000  # the fixed part of probing whether a screen would prune
 ROUND_NS = 15  # the fixed part of rounding a row
@@ -93,7 +93,7 @@ LISTED_NS = 3  # listing a pair that the screen cannot rule out at first
 TAKE_NS = 5  # handing one that is left to the reduction
 RANK_NS = 1  # and more for each rank that the reduction keeps
 MEASURED_PAIRS = 12  # measuring such a pair, in pairs of a tile
-HANDOFF_NS = 100_000  # a shorter job ends before another thread could help
+HANDOFF_NS = 150_000  # a shorter job ends before another thread could help
 SHORTEST_BLOCK_NS = 200_000
 LONGEST_BLOCK_NS = 20_000_000  # unless that would leave a panel partly empty
 PATIENCE_NS = 100_000_000  # even then; bounds the wait for Ctrl-C

@@ -34,7 +34,7 @@ def other_parts(
     is_screened = (
         fused and count >= tuning.PANEL_BYTES // 4 * thread_count() and measure.may_screen(count, other_count, k)
     )
-    row_bytes += is_screened * measure.columns * tuning.DIGIT_BITS // 8
+    row_bytes += is_screened * measure.columns * tuning.DIGIT_BITS[-1] // 8
     if is_screened or splits_records(count, other_count):
         size = min(tuning.RESIDENT_BYTES // row_bytes + 1 if row_bytes else _MOST_OTHERS, _MOST_OTHERS)
         size = min(size, int(tuning.PATIENCE_NS / (tuning.PANEL_BYTES // 4 * measure.pair_ns)) + 1)
