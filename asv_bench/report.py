@@ -32,7 +32,7 @@ class Score(NamedTuple):
 
     @property
     def of_limit(self):
-        return f"{self.share:.0%} of {self.limit}" if self.limit else ""
+        return f"{self.share:.0%} of {self.limit}" if self.share >= 0.01 else ""
 
 
 def _times(ratio):
@@ -64,7 +64,7 @@ def text(groups):
     for score in _worst_first(groups):
         peers = sorted(score.peers.items(), key=lambda peer: peer[1])
         ratios = ", ".join(f"{name} {_times(time / score.seconds)}" for name, time in peers)
-        limit = score.limit and f"  [{score.of_limit}]"
+        limit = score.of_limit and f"  [{score.of_limit}]"
         lines.append(f"{_times(score.ratio):>6}  {score.case:<56} {_duration(score.seconds):>8}  {ratios}{limit}")
     lines.append(f"\n{INEXACT} inexact\n{'Geometric means':<24}{'SciPy':>8}{'fastest':>8}{'worst':>8}")
     for group, scores in groups.items():

@@ -11,16 +11,8 @@ import numpy as np
 import report
 from benchmarks import cases, limits
 from benchmarks.peers import INEXACT
-from benchmarks.timing import seconds
+from benchmarks.timing import seconds, timed
 from tqdm import tqdm
-
-
-def _result_and_seconds(call):
-    """A call that takes long is not repeated."""
-    start = time.perf_counter()
-    result = call()
-    once = time.perf_counter() - start
-    return result, once if once > 1.5 else seconds(call)
 
 
 def _agreement(race, name, theirs, ours):
@@ -35,7 +27,8 @@ def score(case):
         answer, ours = race.answer(race.ours()), seconds(race.ours)
         times, dissent = {}, []
         for name, peer in race.peers.items():
-            result, times[name] = _result_and_seconds(peer)
+            result, first = timed(peer)
+            times[name] = seconds(peer, earlier=[first])
             if (agreement := _agreement(race, name, result, answer)) < 0.995:
                 dissent.append(f"{name} agrees on only {agreement:.1%} of {case}")
         times |= {name: seconds(call) for name, call in race.references.items()}

@@ -3,7 +3,6 @@
 import itertools
 import os
 import tempfile
-import time
 import tracemalloc
 
 import numpy as np
@@ -12,11 +11,7 @@ import nearfield as nf
 from nearfield import cluster
 from nearfield.features import CentroidFeatures
 
-
-def _timed(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+from .timing import timed
 
 
 class MemoryMapped:
@@ -91,7 +86,7 @@ class OnDask:
         self.client.shutdown()
 
     def track_times_slower(self, job):
-        lazy, whole = (min(_timed(lambda X=X: self.call(X)) for _ in range(2)) for X in (self.lazy, self.whole))
+        lazy, whole = (min(timed(lambda X=X: self.call(X))[1] for _ in range(2)) for X in (self.lazy, self.whole))
         return lazy / whole
 
     track_times_slower.unit = "ratio"
@@ -102,7 +97,7 @@ def main():
         for count in MemoryMapped.params[1]:
             (case := MemoryMapped()).setup(job, count)
             seconds, extra = (
-                min(_timed(case.call) for _ in range(3)),
+                min(timed(case.call)[1] for _ in range(3)),
                 case.track_megabytes_beyond_the_result(job, count),
             )
             print(f"{job}, {count:,} mapped records: {seconds:.3f} s, {extra:.1f} MB beyond the result", flush=True)
