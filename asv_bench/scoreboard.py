@@ -4,7 +4,6 @@ import argparse
 import re
 import sys
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +44,6 @@ def main():
     parser.add_argument("--seed", type=int, default=int(time.time()), help="of the fresh cases")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="rewrite the tables and the chart of this page")
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "The fit collapsed")
     groups = {"given": arguments.case} if arguments.case else cases.GROUPS
     if arguments.random:
         groups = {f"seed {arguments.seed}": cases.drawn(arguments.random, arguments.seed)}

@@ -1,6 +1,7 @@
 """Each clustering job, as nearfield does it and as its peers do. Y gives the number of clusters, or the start."""
 
 import functools
+import warnings
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -80,6 +81,7 @@ def birch(X, Y, params):
 
 
 def fuzzy(X, Y, params):
+    warnings.filterwarnings("ignore", "The fit collapsed")  # as it does on unclustered data
     model = cluster.FuzzyCMeans(len(Y), m=2, max_iter=20, tol=0, random_state=0)
     peers = installed("skfuzzy", skfuzzy=lambda peer: peer.cmeans(X.T, len(Y), 2, error=0, maxiter=21, seed=0)[0])
     return Race(lambda: model.fit(X).cluster_centers_, peers, np.shape)
