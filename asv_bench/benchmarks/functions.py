@@ -19,7 +19,7 @@ def _warm_race(case):
 
 
 class _Timed:
-    timeout, rounds, repeat, warmup_time = 300, 1, (3, 10, 1.0), 0
+    timeout, rounds, repeat, warmup_time = 300, 1, (3, 20, 1.0), 0.3
 
 
 class Jobs(_Timed):
