@@ -55,7 +55,7 @@ class Medians(Rule):
     """The rule that takes the median of each column, or the mode where `is_mode`. Missing cells are skipped."""
 
     def __init__(self, records: Records, is_mode: Array) -> None:
-        self.weights, self._is_mode = records.weights / records.weights.max(), is_mode
+        self.weights, self._is_mode = records.relative_weights(), is_mode
         self._cells = dense(records.table[:])
         self._parallel = self._cells.size > 50_000
         self._sorted = threads.run(self._sort, range(len(is_mode)), self._parallel)

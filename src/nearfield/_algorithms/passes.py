@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
 
 
 def added_outcomes(*parts: Outcome) -> Outcome:
-    objective = sum((part.objective for part in parts[1:]), parts[0].objective)
+    objective = sum((part.objective for part in parts), Fraction())
     return Outcome(parts[0].labels, objective, np.sum([part.sizes for part in parts], axis=0))
 
 

@@ -27,9 +27,10 @@ def require_finite(
 
     def is_suspect(rows: slice) -> bool:
         """A column-major array is cut along its memory, so that a suspect may lie in any row."""
-        cells = table[rows].data if is_sparse(table) else table[rows]
         if isinstance(table, np.ndarray) and table.flags.f_contiguous:
             cells = table.T.reshape(-1)[rows.start * table.shape[1] : rows.stop * table.shape[1]]
+        else:
+            cells = table[rows].data if is_sparse(table) else table[rows]
         least, largest = cells.min(initial=0), cells.max(initial=0)
         return not ((least >= 0 if distances else least > -np.inf) and largest < np.inf)
 
