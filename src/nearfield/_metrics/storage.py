@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Stored:
@@ -16,3 +16,8 @@ class Stored:
                 f"reads up to format {FORMAT}. Upgrade nearfield."
             )
         vars(self).update({name: value for name, value in state.items() if name != "format"})
+        if state["format"] == 1:
+            self._from_format_1()
+
+    def _from_format_1(self) -> None:
+        """Bring attributes that were stored in format 1 up to date, so that the object keeps its answers."""
