@@ -56,6 +56,7 @@ class Medians(Rule):
 
     def __init__(self, records: Records, is_mode: Array) -> None:
         self.weights, self._is_mode = records.relative_weights(), is_mode
+        self._takes_a_cell = is_mode | records.measure.geometry.whole_steps
         self._cells = dense(records.table[:])
         self._parallel = self._cells.size > 50_000
         self._sorted = threads.run(self._sort, range(len(is_mode)), self._parallel)
@@ -73,7 +74,7 @@ class Medians(Rule):
             find = _kernel(bool(self._is_mode[column]), labels.dtype)
             find(*self._sorted[column], labels, self.weights, np.zeros((3, len(old))), rows)
             low, high = self._cells[rows[:, rows[0] >= 0], column].astype(old.dtype)
-            centers[rows[0] >= 0, column] = low if self._is_mode[column] else low / 2 + high / 2
+            centers[rows[0] >= 0, column] = low if self._takes_a_cell[column] else low / 2 + high / 2
 
         threads.run(update, range(old.shape[1]), self._parallel)
         return centers

@@ -11,7 +11,7 @@ from nearfield._api.ranking import against_centers, require_usable, undefined
 from nearfield._api.results import output, refuse_lazy_out, result_dtype
 from nearfield._engine.measure import Array, Measure
 from nearfield._inputs.checks import positive_number
-from nearfield._inputs.chunked import is_dask
+from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import shortcut
 from nearfield._reductions.search import profile_of, search, search_rows, settle

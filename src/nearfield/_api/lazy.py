@@ -11,8 +11,8 @@ import numpy as np
 
 from nearfield._api.ranking import require_centers
 from nearfield._engine.measure import Array
-from nearfield._inputs.chunked import Chunked, is_dask, row_chunks, rows_from, whole_rows
-from nearfield._inputs.tables import as_numbers, read
+from nearfield._inputs.chunked import Chunked, row_chunks, rows_from, whole_rows
+from nearfield._inputs.tables import as_numbers, is_dask, read
 from nearfield._metrics.base import Estimated, Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.mahalanobis import Whitened

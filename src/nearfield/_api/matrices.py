@@ -8,10 +8,9 @@ from numpy.typing import DTypeLike
 from nearfield._api.lazy import lazy_cdist
 from nearfield._api.results import output, refuse_lazy_out, result_dtype
 from nearfield._engine.measure import Array
-from nearfield._inputs.chunked import is_dask
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.numbers import FLOAT64
-from nearfield._inputs.tables import single_record
+from nearfield._inputs.tables import is_dask, single_record
 from nearfield._metrics.base import Metric, Purpose
 from nearfield._metrics.binding import bind, shortcut
 from nearfield._metrics.registry import SIMILARITIES, unknown

@@ -16,7 +16,7 @@ from nearfield._api.ranking import (
 )
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import whole_number
-from nearfield._inputs.chunked import is_dask
+from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind, shortcut
 from nearfield._reductions.radius import within

@@ -17,6 +17,8 @@ class Geometry:
     """The factors that take a unit row back to the direction of the record."""
     categories: Any = None
     """For "median or mode", which columns take the mode."""
+    whole_steps: Any = False
+    """For "median or mode", which columns have nothing between two values, so that the lower median is taken."""
     column_weights: Any = None
     """For a metric that skips missing cells."""
 

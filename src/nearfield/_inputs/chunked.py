@@ -11,13 +11,9 @@ import numpy as np
 from nearfield._engine.measure import Array
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.numbers import Lazy, real_array
-from nearfield._inputs.tables import file_span
+from nearfield._inputs.tables import file_span, is_dask
 
 _FAN_IN = 16
-
-
-def is_dask(given: Any) -> bool:
-    return hasattr(type(given), "__dask_graph__")
 
 
 def whole_rows(given: Any, name: str) -> Any:

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from nearfield._engine.measure import Array, Table
+from nearfield._inputs.columns import as_written
 from nearfield._inputs.frames import Frame
-from nearfield._inputs.labels import Mixed, as_labels, as_mixed
+from nearfield._inputs.labels import as_labels
+from nearfield._inputs.mixed import Mixed, as_mixed, is_all_numbers
 from nearfield._inputs.tables import Sets, Words, as_numbers, dense, match_columns, read, take_rows
 
 
@@ -30,21 +30,17 @@ def encoded_like(table: Table, given: Any, name: str, column_names: Sequence[Has
     """Centres as the user wrote them, in the numbers of `table`."""
     (centers,), _, _ = match_columns([read(given, name)], None if column_names is None else tuple(column_names))
     if isinstance(table, Mixed):
-        return as_mixed([centers], [name], table.levels)[0][:]
+        return as_mixed([centers], [name], table.codings)[0][:]
     return dense((as_labels([centers], [name])[0] if isinstance(centers, Words) else as_numbers(centers, name))[:])
 
 
 def decoded(given: Any, table: Table, centers: Array) -> Any:
     """The reverse, where `table` was read from `given`."""
-    if isinstance(given, list) and isinstance(given[0], str | bytes):
+    if isinstance(given, Words):
         return ["".join(map(chr, center)) for center in centers]
-    if not (isinstance(table, Mixed) and any(table.categorical + table.times)):
+    if is_all_numbers(table):
         return centers
     cells = centers.astype(object)
-    for at, (levels, time) in enumerate(zip(table.levels, table.times, strict=True)):
-        if levels is not None:
-            level_of = {code: level for level, code in levels.items()}
-            cells[:, at] = np.fromiter(map(level_of.get, centers[:, at].tolist()), object, len(centers))
-        elif time:
-            cells[:, at] = np.round(centers[:, at].astype(np.float64) * 1e6).astype(f"{time}8[us]").astype(object)
+    for at, coding in enumerate(table.codings):
+        cells[:, at] = as_written(centers[:, at], *coding)
     return cells

@@ -1,5 +1,6 @@
-"""pandas, polars and other data frames, through narwhals."""
+"""pandas, polars and Arrow tables: their column names, and their cells as numbers."""
 
+import copy
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -7,57 +8,85 @@ from typing import Any
 import numpy as np
 
 from nearfield._engine.measure import Array, Table
-from nearfield._inputs.numbers import Columns, common_dtype, real_array
-from nearfield._runtime.once import imported
+from nearfield._inputs.columns import NUMBER, Column, object_array
+from nearfield._inputs.libraries import native_columns, python_cells, read_column, vectors_in
+from nearfield._inputs.numbers import Columns, is_missing
+from nearfield._runtime.once import cached_property, imported
 
 _SMALL_FRAME = 1 << 14  # cells
-
-
 _frame_types: set[type] = set()
 
 
-def _is_new_frame(given: Any) -> bool:
-    """narwhals' test takes longer than a small job, so its answer is kept."""
-    if imported("narwhals").dependencies.is_into_dataframe(given):
-        _frame_types.add(type(given))
-    return type(given) in _frame_types
-
-
 def is_frame(given: Any) -> bool:
-    if not (hasattr(type(given), "shape") and hasattr(type(given), "columns")):  # spares plain input the import
+    kind = type(given)
+    if not (hasattr(kind, "shape") and hasattr(kind, "columns")):  # spares plain input the import
         return False
-    return type(given) in _frame_types or _is_new_frame(given)
+    # narwhals' test takes longer than a small job, so its answer is kept. It leaves out Arrow's record batches.
+    if kind not in _frame_types and (
+        hasattr(kind, "column_names") or imported("narwhals").dependencies.is_into_dataframe(given)
+    ):
+        _frame_types.add(kind)
+    return kind in _frame_types
 
 
-def holds_numbers(series: Any) -> bool:
-    nw = imported("narwhals")
-    return bool(series.dtype.is_numeric() or series.dtype == nw.Boolean)
+def _as_one_array(native: Any) -> Array | None:
+    """A frame of plain numbers as one array, if it is stored that way or is too small for a copy to matter."""
+    if not hasattr(type(native), "dtypes"):
+        return None
+    is_small = native.shape[0] * native.shape[1] <= _SMALL_FRAME
+    if hasattr(type(native), "iloc"):
+        head = native if is_small else native.iloc[:1]
+        try:
+            values = head.to_numpy()
+        except NotImplementedError:  # an Arrow type that pandas holds but does not know
+            return None
+        is_one_block = values.dtype.kind in "biuf" and np.may_share_memory(values, head.to_numpy())
+        if is_one_block and (is_small or isinstance(head.dtypes.iloc[0], np.dtype)):  # or a later row may be missing
+            return values if is_small else native.to_numpy()
+    if is_small and {str(kind).lower() for kind in set(native.dtypes)} <= {"float32", "float64", "int64"}:
+        values = native.to_numpy()
+        if values.dtype.kind == "i" or (values.dtype.kind == "f" and not (np.abs(values) >= 2.0**53).any()):
+            return values
+    return None
 
 
-def series_numbers(series: Any, name: str) -> Array:
-    """A column as real numbers, with NaN for null. Plain columns are not copied."""
-    nw = imported("narwhals")
-    if series.dtype.is_nested():
-        raise TypeError(f"column {series.name!r} of {name} must hold one number in each cell, but is {series.dtype}")
-    if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
-        return real_array(np.array(series.to_list(), object), name)
-    values = series.to_numpy()
-    if holds_numbers(series) and values.dtype.kind == "O":
-        return series.cast(nw.Float64).to_numpy()
-    if series.dtype.is_integer() and values.dtype.kind == "f":  # the nulls made it so, perhaps too narrow
-        whole = series.fill_null(0).to_numpy()
-        return np.where(np.isnan(values), np.nan, whole.astype(common_dtype([whole], with_nan=True)))
-    return real_array(values, f"column {series.name!r} of {name}")
+def _own_names(native: Any) -> tuple[Hashable, ...]:
+    names = native.column_names if hasattr(type(native), "column_names") else native.columns
+    if isinstance(names, list):
+        return tuple(names)
+    is_text = names.inferred_type == "string" and not names.hasnans
+    return tuple(names.tolist() if is_text else (None if is_missing(name) else name for name in names.tolist()))
 
 
 class Frame:
-    """A data frame, with its columns in the order of `names`."""
+    """A data frame. A column of vectors counts as a column for each of their places: "v[0]", "v[1]" and so on."""
 
-    def __init__(self, native: Any, name: str, names: Sequence[Hashable] | None = None) -> None:
-        self.native, self.name, self.shape = native, name, native.shape
-        own = native.column_names if hasattr(type(native), "column_names") else native.columns
-        self._own_names = tuple(own if isinstance(own, list) else own.tolist())
-        self.names = self._own_names if names is None else tuple(names)
+    def __init__(self, native: Any, name: str) -> None:
+        native = native.to_native() if hasattr(type(native), "to_native") else native
+        self.name, self.names, self._array = name, _own_names(native), _as_one_array(native)
+        self.has_vectors = False
+        self._natives = [] if self._array is not None else self._spread(native_columns(native))
+        self.shape = native.shape[0], len(self.names)
+
+    def _title(self, column_name: Hashable) -> str:
+        return f"column {column_name!r} of {self.name}"
+
+    def _spread(self, natives: list[Any]) -> list[Any]:
+        named = []
+        for name, native in zip(self.names, natives, strict=True):
+            if (vectors := vectors_in(native, self._title(name))) is None:
+                named.append((name, native))
+                continue
+            if vectors.ndim != 2:
+                raise TypeError(f"{self._title(name)} must hold flat vectors, but they have shape {vectors.shape[1:]}")
+            named += [(f"{name}[{at}]", cells) for at, cells in enumerate(vectors.T)]
+            self.has_vectors = True
+            self._array = vectors if len(natives) == 1 and vectors.dtype.kind in "biuf" else None
+        self.names = tuple(name for name, _ in named)
+        return [native for _, native in named]
+
+    def _native_columns(self) -> list[Any]:
+        return self._natives if self._array is None else list(self._array.T)
 
     def ordered(self, names: Sequence[Hashable], source: str) -> "Frame":
         """The same frame with its columns in the order that `source` has."""
@@ -76,56 +105,39 @@ class Frame:
                 f"{self.name} repeats the column names {repeated[:10]}, and {source} has them in another order. "
                 "Rename the columns, or pass arrays to match them by position."
             )
-        return Frame(self.native, self.name, names)
+        same, by_name = copy.copy(self), dict(zip(self.names, self._native_columns(), strict=True))
+        vars(same).pop("columns", None)
+        same.names, same._natives, same._array = tuple(names), [by_name[name] for name in names], None
+        return same
 
-    def series(self) -> list[Any]:
-        nw = imported("narwhals")
-        if len(set(self.names)) < len(self.names):  # pandas allows that, and narwhals does not
-            return [nw.from_native(column, series_only=True) for _, column in self.native.items()]
-        frame = nw.from_native(self.native, eager_only=True)
-        return [frame.get_column(name) for name in self.names]
-
-    def view(self) -> Array | None:
-        """The frame as one array of numbers, if it is stored that way or is too small for a copy to matter."""
-        if self.names != self._own_names or not hasattr(type(self.native), "dtypes"):
-            return None
-        small = self.shape[0] * self.shape[1] <= _SMALL_FRAME
-        if hasattr(type(self.native), "iloc"):
-            head = self.native if small else self.native.iloc[:1]
-            values = head.to_numpy()
-            if values.dtype.kind in "biuf" and np.may_share_memory(values, head.to_numpy()):
-                return values if small else self.native.to_numpy()
-        if small and {str(kind).lower() for kind in set(self.native.dtypes)} <= {"float32", "float64", "int64"}:
-            values = self.native.to_numpy()
-            if values.dtype.kind == "i" or (values.dtype.kind == "f" and not (np.abs(values) >= 2.0**53).any()):
-                return values
-        return None
+    @cached_property
+    def columns(self) -> list[Column]:
+        return list(map(read_column, self._native_columns(), map(self._title, self.names)))
 
     def holds_numbers(self) -> bool:
-        return self.view() is not None or all(map(holds_numbers, self.series()))
+        return self._array is not None or all(column.kind in (NUMBER, None) for column in self.columns)
 
     def objects(self, rows: Array | None = None) -> Array:
-        columns = ((series if rows is None else series[rows]).to_list() for series in self.series())
-        return np.stack([np.fromiter(cells, object, len(cells)) for cells in columns], axis=1)
+        rows = np.arange(self.shape[0]) if rows is None else rows
+        return np.stack([object_array(python_cells(native, rows)) for native in self._native_columns()], axis=1)
 
     def numbers(self) -> Table:
-        view = self.view()
-        if view is not None:
-            return view
-        return Columns([series_numbers(series, self.name) for series in self.series()], self.shape[0])
+        if self._array is not None:
+            return self._array
+        return Columns([column.numbers() for column in self.columns], self.shape[0])
 
 
 def names_of(given: Any) -> tuple[Hashable, ...] | None:
     """A frame's column names."""
-    return Frame(given, "").names if is_frame(given) else None
+    return Frame(given, "X").names if is_frame(given) else None
+
+
+def is_numbering(names: Sequence[Hashable]) -> bool:
+    """Whether names are just 0, 1, 2 and so on, as pandas gives to what has none."""
+    return tuple(names) == tuple(range(len(names)))
 
 
 def labels_of(given: Any) -> tuple[Hashable, ...] | None:
-    """The names on a frame's columns or on a pandas Series' cells, unless they are just 0, 1, 2 and so on."""
-    if is_frame(given):
-        labels = Frame(given, "").names
-    elif hasattr(given, "iloc"):
-        labels = tuple(given.index)
-    else:
-        return None
-    return None if labels == tuple(range(len(labels))) else labels
+    """The names on a frame's columns or on a pandas Series' cells, unless they are just a numbering."""
+    labels = names_of(given) if is_frame(given) else tuple(given.index) if hasattr(given, "iloc") else ()
+    return None if is_numbering(labels or ()) else labels

@@ -15,6 +15,7 @@ from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _EXACT_INTEGERS = 1 << 53
+_NOT_REAL = complex | np.complexfloating | np.timedelta64  # NumPy counts a duration as an integer
 
 
 def is_missing(cell: Any) -> bool:
@@ -23,6 +24,17 @@ def is_missing(cell: Any) -> bool:
         return True
     differs = cell != cell
     return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
+
+
+def with_gaps(values: Array, is_gap: Array) -> Array:
+    """The values in the rows that are not gaps. The gaps hold NaN, in a dtype that rounds nothing, or else None."""
+    if not is_gap.any():
+        return values
+    is_real = values.dtype.kind in "biuf"
+    shape, dtype = (len(is_gap), *values.shape[1:]), common_dtype([values], with_nan=True) if is_real else object
+    spread = np.full(shape, np.nan if is_real else None, dtype)
+    spread[~is_gap] = values
+    return spread
 
 
 def _is_long_integer(cell: Any) -> bool:
@@ -36,7 +48,7 @@ def real_array(values: Array, name: str) -> Array:
     if values.dtype.kind == "O":
         cells = [math.nan if is_missing(cell) else cell for cell in values.flat]
         stray = next(
-            (cell for cell in cells if not isinstance(cell, numbers.Number | np.bool_) or isinstance(cell, complex)),
+            (cell for cell in cells if not isinstance(cell, numbers.Number | np.bool_) or isinstance(cell, _NOT_REAL)),
             None,
         )
         if stray is None:
@@ -50,8 +62,8 @@ def real_array(values: Array, name: str) -> Array:
             values.dtype.kind, "text"
         )
     raise TypeError(
-        f"{name} must hold real numbers, but holds {held}. Convert it, or use a metric that compares "
-        "categories, such as 'hamming'."
+        f"{name} must hold real numbers, but holds {held}. For a table that mixes numbers with categories or dates, "
+        "use metric='gower' or a fitted Gower; for categories alone, 'hamming'."
     )
 
 

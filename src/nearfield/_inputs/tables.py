@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from nearfield._engine.measure import Array, Table
+from nearfield._inputs.columns import exact_array, stacked_vectors
 from nearfield._inputs.frames import Frame, is_frame, labels_of
 from nearfield._inputs.numbers import Columns, Lazy, Masked, is_missing, real_array
 from nearfield._runtime.once import imported
+
+_VECTOR = list, tuple, np.ndarray
 
 
 class Sets(list[Set[Hashable] | None]):
@@ -25,23 +28,28 @@ def is_sparse(given: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(given))
 
 
-def _as_array(given: Any, name: str) -> Any:
+def is_dask(given: Any) -> bool:
+    """An xarray has Dask's methods even when it is in memory."""
+    dask = hasattr(type(given), "__dask_graph__") and sys.modules.get("dask")
+    return bool(dask and dask.is_dask_collection(given))
+
+
+def as_array(given: Any, name: str) -> Any:
     if isinstance(given, np.ndarray):
         return given if np.ma.is_masked(given) else np.asarray(given)
-    if hasattr(given, "collect"):
+    if hasattr(type(given), "collect"):
         raise TypeError(f"{name} is a lazy frame; call .collect() on it first")
     try:
         has_masks = isinstance(given, list | tuple) and np.ma.MaskedArray in map(type, given)
-        array = np.ma.array(given) if has_masks else np.asarray(given)
+        return np.ma.array(given) if has_masks else exact_array(given)
     except ValueError as error:
         raise ValueError(f"the rows of {name} must all have the same length") from error
-    # NumPy turns the numbers of a mixed list into text, and rounds long integers that stand beside floats.
-    may_be_rounded = array.dtype == np.float64 and not has_masks and (np.abs(array) >= 2.0**53).any()
-    return np.asarray(given, object) if array.dtype.kind in "US" or may_be_rounded else array
 
 
-def _whole_records(array: Array) -> Sets | Words | None:
-    """A flat array's cells, if they are all sets or all strings. A missing one becomes None."""
+def whole_records(array: Array, name: str) -> Sets | Words | Array | None:
+    """A flat array's cells, if they are all sets, all strings or all vectors. A missing set or string becomes None."""
+    if (vectors := stacked_vectors(array, name, _VECTOR)) is not None:
+        return vectors
     cells = [None if is_missing(cell) else cell for cell in array.tolist()] if array.dtype.kind in "OUST" else []
     for kind, item in ((Sets, Set), (Words, str | bytes)):
         if any(cell is not None for cell in cells) and all(isinstance(cell, item | None) for cell in cells):
@@ -53,15 +61,15 @@ def read(given: Any, name: str) -> Any:
     """A Frame, Sets, Words, a CSR array, or a 2-D array of any dtype."""
     if (type(given) is np.ndarray and given.ndim == 2) or isinstance(given, Lazy | Frame | Sets | Words):
         return given
-    if hasattr(type(given), "__dask_graph__"):
+    if is_dask(given):
         raise TypeError(f"{name} is a Dask collection, which this does not take; call .compute() on it first")
     if is_frame(given):
         return Frame(given, name)
     if is_sparse(given) and given.ndim == 2:
         return _canonical_csr(given)
-    array = given if is_sparse(given) else _as_array(given, name)
-    if array.ndim == 1 and (records := _whole_records(array)):
-        return records
+    array = given if is_sparse(given) else as_array(given, name)
+    if array.ndim == 1 and (records := whole_records(array, name)) is not None:
+        return read(records, name)
     if array.ndim != 2:
         advice = " Use reshape(1, -1) for one record, or reshape(-1, 1) for one column." if array.ndim == 1 else ""
         found = f"has shape {array.shape}" if array.ndim else f"is a {type(given).__name__}"
@@ -88,12 +96,14 @@ def single_record(given: Any, name: str, by_label: bool = False, as_cells: bool 
         return [given]
     if is_sparse(given):
         return given.reshape(1, -1) if given.ndim == 1 else None
-    if is_frame(given) or hasattr(type(given), "__dask_graph__"):
+    if is_frame(given) or is_dask(given):
+        return None
+    array = as_array(given, name)
+    if array.ndim != 1 or (array.dtype.kind == "O" and all(isinstance(cell, _VECTOR) for cell in array)):
         return None
     if by_label and labels_of(given):
         return given.to_frame().T.infer_objects()
-    array = _as_array(given, name)
-    return None if array.ndim != 1 or (not as_cells and _whole_records(array)) else array[None]
+    return array[None] if as_cells or whole_records(array, name) is None else None
 
 
 def match_columns(
@@ -159,3 +169,11 @@ def buffers_of(table: Table) -> Sequence[Array]:
     if isinstance(table, Masked):
         return [table.array.data]
     return [table.data] if is_sparse(table) else [table] if isinstance(table, np.ndarray) else []
+
+
+def require_same_width(tables: Sequence[Any], names: Sequence[str]) -> None:
+    if tables[0].shape[1] != tables[-1].shape[1]:
+        raise ValueError(
+            f"{names[0]} and {names[-1]} must have the same number of columns, but have "
+            f"{tables[0].shape[1]} and {tables[-1].shape[1]}"
+        )

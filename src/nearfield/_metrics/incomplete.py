@@ -11,7 +11,8 @@ from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._engine.symbolic import lesser, where
-from nearfield._inputs.labels import Mixed, as_mixed
+from nearfield._inputs.columns import CATEGORY, RANK, is_period
+from nearfield._inputs.mixed import as_mixed, codings_of
 from nearfield._inputs.numbers import exact_dtype, map_blocks
 from nearfield._inputs.tables import dense
 from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Purpose, Setting
@@ -57,7 +58,7 @@ class NanEuclidean(Euclidean):
 
 @dataclass(frozen=True, kw_only=True)
 class GowerMean(Formula):
-    """The weighted mean of min(scale |x - y|, cap). For a category the scale is huge and the cap is 1."""
+    """The weighted mean of min(scale |x - y|, cap). For a category the scale is huge. Its cap, and a rank's, is 1."""
 
     marked: bool = False
     totals = 2
@@ -105,23 +106,24 @@ def column_ranges(tables: Sequence[Table], categorical: Sequence[bool]) -> Array
     return 2 * halves.astype(np.float64)
 
 
-def gower_measure(ranges: Array, setting: Setting, w: Any = None) -> Measure:
+def gower_measure(ranges: Array, kinds: Sequence[str], setting: Setting, w: Any = None) -> Measure:
     """A column with no range is compared for equality."""
     huge = float(np.finfo(setting.dtype).max)
     scale = np.minimum(np.divide(1, ranges, out=np.full_like(ranges, huge), where=ranges > 1 / huge), huge)
     weights = np.ones(setting.columns) if w is None else setting.weights(w, relative=True)
-    return _skipping_measure(
-        GowerMean,
-        setting,
-        Geometry("median or mode", categories=ranges == 0, column_weights=weights),
-        [*scale, *np.where(ranges > 0, np.inf, 1), *weights],
+    is_rank, is_counted = (np.array(list(map(test, kinds)), bool) for test in (RANK.__eq__, is_period))
+    geometry = Geometry(
+        "median or mode", categories=ranges == 0, whole_steps=is_rank | is_counted, column_weights=weights
     )
+    caps = np.where((ranges == 0) | is_rank, 1, np.inf)
+    return _skipping_measure(GowerMean, setting, geometry, [*scale, *caps, *weights])
 
 
 def _named_gower(setting: Setting, w: Any = None) -> Measure:
     def estimate(tables: list[Table]) -> Binder:
-        categorical = tables[0].categorical if isinstance(tables[0], Mixed) else [False]
-        return functools.partial(gower_measure, column_ranges(tables, categorical), w=w)
+        kinds = [kind for kind, _ in codings_of(tables[0])]
+        ranges = column_ranges(tables, [kind == CATEGORY for kind in kinds])
+        return functools.partial(gower_measure, ranges, kinds, w=w)
 
     return Estimated(setting, "the columns' ranges", "metric=Gower.fit(training_records)", estimate)
 

@@ -16,7 +16,7 @@ from nearfield._algorithms.records import Records
 from nearfield._api.learning import learn_metric, read_records
 from nearfield._api.ranking import is_precomputed
 from nearfield._inputs.checks import sample_weights, whole_number
-from nearfield._inputs.chunked import is_dask
+from nearfield._inputs.tables import is_dask
 from nearfield._inputs.frames import is_frame
 from nearfield._inputs.tables import Sets, Words, is_sparse, read
 from nearfield._metrics.registry import BY_NAME
@@ -56,7 +56,7 @@ def checked(estimator: BaseEstimator, X: Any, reset: bool, takes_labels: bool) -
         ):
             records = read(X, "X")
             if isinstance(records, Sets | Words):
-                return list(records)
+                return records
         dtype = None if takes_labels else np.float64 if cells.dtype.kind == "O" else "numeric"
         is_matrix = isinstance(cells, np.matrix)
         X = check_array(

@@ -16,7 +16,8 @@ from nearfield._algorithms.records import Records
 from nearfield._api.learning import read_records
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights
-from nearfield._inputs.chunked import is_dask, reduced, row_chunks, rows_from
+from nearfield._inputs.chunked import reduced, row_chunks, rows_from
+from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 

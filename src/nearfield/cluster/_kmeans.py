@@ -9,8 +9,8 @@ from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._algorithms.records import Records
 from nearfield._api.learning import learn_metric
 from nearfield._inputs.checks import whole_number
-from nearfield._inputs.chunked import Chunked, is_dask, whole_rows
-from nearfield._inputs.tables import is_sparse
+from nearfield._inputs.chunked import Chunked, whole_rows
+from nearfield._inputs.tables import is_dask, is_sparse
 from nearfield._runtime import progress
 from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centred import Centred

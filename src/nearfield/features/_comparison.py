@@ -19,7 +19,7 @@ from nearfield._api.tabular import Tabular
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights
 from nearfield._inputs.decoding import count_records
-from nearfield._inputs.labels import Mixed, as_mixed
+from nearfield._inputs.mixed import as_mixed, codings_of
 from nearfield._inputs.tables import is_sparse, read
 from nearfield._reductions.profile import FEATURES
 from nearfield._runtime import progress
@@ -83,8 +83,8 @@ class Comparison(Tabular):
 def _raw_columns(training: Any, held_out: Any, weights: Array) -> list[Any]:
     """Standardised numbers, with the mean and a flag for missing cells, and one-hot categories, all from training."""
     (first,) = as_mixed([read(training, "X")], ["X"])
-    levels = first.levels if isinstance(first, Mixed) else [None] * first.shape[1]
-    tables = [first, as_mixed([read(held_out, "X")], ["X"], levels)[0]]
+    levels = [known for _, known in codings_of(first)]
+    tables = [first, as_mixed([read(held_out, "X")], ["X"], codings_of(first))[0]]
     scaling = learn_scaling(first, weights, "standard")
     if is_sparse(first):
         return [scaled(table, *scaling) for table in tables]

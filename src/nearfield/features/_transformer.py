@@ -17,7 +17,7 @@ from nearfield._engine.measure import Array
 from nearfield._inputs.checks import positive_number, require_finite, sample_weights
 from nearfield._inputs.decoding import count_records, given_rows
 from nearfield._inputs.frames import names_of
-from nearfield._inputs.labels import Mixed, as_mixed
+from nearfield._inputs.mixed import as_mixed, is_all_numbers
 from nearfield._inputs.tables import as_numbers, dense, is_sparse, match_columns, read
 from nearfield._metrics.base import Named
 from nearfield._metrics.registry import resolve
@@ -154,14 +154,14 @@ class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore
         if not self._is_auto():
             return self.metric, dict(self.metric_params or {})
         (table,) = as_mixed([read(X, "X")], ["X"])
-        for at, levels in enumerate(getattr(table, "levels", ())):
+        for at, (_, levels) in enumerate(getattr(table, "codings", ())):
             words = [level for level in levels or () if isinstance(level, str)]
             if words and any(isinstance(level, numbers.Number) for level in levels or ()):
                 raise TypeError(
                     f"column {(names_of(X) or range(at + 1))[at]!r} of X mixes numbers with text such as {words[0]!r}, "
                     "so its type would depend on the rows. Make it all text, or all numbers and missing cells."
                 )
-        is_mixed = isinstance(table, Mixed) and any(table.categorical + table.times)
+        is_mixed = not is_all_numbers(table)
         return "gower" if is_mixed else "euclidean", dict(self.metric_params or {})
 
     def _chosen_scale(self, metric: Any, params: dict[str, Any]) -> str | None:
