@@ -20,7 +20,7 @@ class Tabular:
         """The table as a data frame of `library`: "pandas" or "polars"."""
         nw = imported("narwhals")
         columns = {
-            name: cells.tolist() if np.asarray(cells).dtype.kind == "O" else cells
+            str(name): cells.tolist() if np.asarray(cells).dtype.kind == "O" else cells
             for name, cells in self._columns().items()
         }
         return nw.from_dict(columns, backend=library).to_native()

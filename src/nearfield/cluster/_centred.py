@@ -77,7 +77,7 @@ class Centred(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # 
         records = centres.records
         if self._starts_at_random():
             return centres.at(self._drawn_rows(records, clusters, records.measure.geometry.squares, random))
-        given = encoded_like(records.table, self.init, "init", getattr(self, "feature_names_in_", None))
+        given = encoded_like(records.table, self.init, "init", self._names())
         if given.shape != (clusters, records.table.shape[1]):
             raise ValueError(
                 f"init must have shape {(clusters, records.table.shape[1])}: n_clusters by columns; got {given.shape}"

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 import nearfield as nf
@@ -14,16 +14,15 @@ from nearfield._api.lazy import chunkwise
 from nearfield._api.learning import by_position, learn_metric
 from nearfield._api.tabular import Tabular
 from nearfield._engine.measure import Array
+from nearfield._estimator import Estimator, kind_of
 from nearfield._inputs.checks import positive_number, require_finite, sample_weights
 from nearfield._inputs.decoding import count_records, given_rows
-from nearfield._inputs.frames import names_of
+from nearfield._inputs.frames import is_numbering, names_of
 from nearfield._inputs.mixed import as_mixed, is_all_numbers
 from nearfield._inputs.tables import as_numbers, dense, is_sparse, match_columns, read
 from nearfield._metrics.base import Named
 from nearfield._metrics.registry import resolve
-from nearfield._metrics.storage import Stored
 from nearfield._reductions.profile import FEATURES
-from nearfield.cluster._base import checked, kind_of
 from nearfield.cluster._scan import default_clusterer
 from nearfield.features._centres import centres_of, fitted, metric_of
 from nearfield.features._profiles import Layout, feature_rows, walls_between
@@ -36,14 +35,14 @@ class CenterTable(Tabular):
 
     __module__ = "nearfield.features"
 
-    columns: dict[str, Any]
+    columns: dict[Any, Any]
     """"cluster", "cluster_size" and "cluster_weight", and then each column of the records."""
 
     def _columns(self) -> dict[str, Any]:
         return self.columns
 
 
-class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
     """Features that say where a record lies among cluster centres. It owns the scaling, the metric and the centres.
 
     Parameters
@@ -161,8 +160,7 @@ class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore
                     f"column {(names_of(X) or range(at + 1))[at]!r} of X mixes numbers with text such as {words[0]!r}, "
                     "so its type would depend on the rows. Make it all text, or all numbers and missing cells."
                 )
-        is_mixed = not is_all_numbers(table)
-        return "gower" if is_mixed else "euclidean", dict(self.metric_params or {})
+        return "euclidean" if is_all_numbers(table) else "gower", dict(self.metric_params or {})
 
     def _chosen_scale(self, metric: Any, params: dict[str, Any]) -> str | None:
         if self.scale not in ("auto", "standard", "robust", None):
@@ -243,9 +241,6 @@ class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore
             centers if self.scale_ is None else (dense(centers) * self.scale_ + self.shift_).astype(centers.dtype)
         )
 
-    def _checked(self, X: Any, reset: bool = False) -> Any:
-        return checked(self, X, reset, self._kind() in ("labels", "mixed"))
-
     def _is_float32(self) -> bool:
         return getattr(self._centers, "dtype", None) == np.float32
 
@@ -285,14 +280,15 @@ class CentroidFeatures(Stored, TransformerMixin, BaseEstimator):  # type: ignore
         """
         check_is_fitted(self)
         centers, count = dense(self.cluster_centers_), len(self.cluster_sizes_)
-        table: dict[str, Any] = {
+        table: dict[Any, Any] = {
             "cluster": np.arange(count),
             "cluster_size": self.cluster_sizes_,
             "cluster_weight": self.cluster_weights_,
         }
         if isinstance(centers, list):
             return CenterTable(table | {"center": np.fromiter(centers, object, count)})
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(centers.shape[1])])
+        names = self._names() or ()
+        names = tuple(f"x{at}" for at in range(centers.shape[1])) if is_numbering(names) else names
         return CenterTable(
             table | {f"{name}_" if name in table else name: cells for name, cells in zip(names, centers.T, strict=True)}
         )

@@ -1,0 +1,110 @@
+"""The base of every estimator: a fit is all or nothing, X is checked as scikit-learn does, and it pickles."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from nearfield._inputs.frames import Frame, is_frame, is_numbering
+from nearfield._inputs.numbers import real_array
+from nearfield._inputs.tables import Sets, Words, as_array, is_dask, is_sparse, whole_records
+from nearfield._metrics.registry import BY_NAME
+from nearfield._metrics.storage import Stored
+
+
+def kind_of(metric: Any) -> str:
+    """What the metric's cells may hold, in the registry's terms."""
+    name = metric.lower() if isinstance(metric, str) else getattr(metric, "name", None)
+    named = BY_NAME.get(name) if isinstance(name, str) else None
+    return "mixed" if name == "gower" or callable(metric) else getattr(named, "data", "real")
+
+
+def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Run `method` on a draft, whose attributes the estimator takes over in one step if it succeeds."""
+
+    @functools.wraps(method)
+    def on_a_draft(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        draft = object.__new__(type(self))
+        vars(draft).update(vars(self))
+        result = method(draft, *arguments, **keywords)
+        self.__dict__ = vars(draft)
+        return self if result is draft else result
+
+    vars(on_a_draft)["is_all_or_nothing"] = True
+    return on_a_draft
+
+
+class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
+    """Methods that fit run on a shallow copy. So they must replace attributes, and never change one in place."""
+
+    _column_names: tuple[Hashable, ...] | None = None
+    """Those of a training frame, where scikit-learn keeps none: if they are not all text, or a column holds vectors."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        for name in ("fit", "partial_fit", "fit_predict", "fit_transform"):
+            method = inspect.getattr_static(cls, name, None)
+            if inspect.isfunction(method) and not hasattr(method, "is_all_or_nothing"):
+                setattr(cls, name, _all_or_nothing(method))
+
+    def _kind(self) -> str:
+        """As `kind_of`."""
+        raise NotImplementedError
+
+    def _names(self) -> tuple[Hashable, ...] | None:
+        """The names of the training columns."""
+        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else self._column_names
+
+    def _checked(self, X: Any, reset: bool = False) -> Any:
+        """`X`, once its shape and column names have passed the checks. Its cells are left to the kernels."""
+        if reset:
+            for name in ("n_features_in_", "feature_names_in_", "_column_names"):
+                self.__dict__.pop(name, None)
+        else:
+            is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" and len(X) > 0
+            if is_plain and X.shape[1] == vars(self).get("n_features_in_") and "feature_names_in_" not in vars(self):
+                return X
+            check_is_fitted(self)
+        if is_dask(X):
+            raise TypeError("X is a Dask array, which only predict, transform and KMeans.fit take; compute a sample")
+        if is_frame(X):
+            self._check_frame(X, reset)
+            return X
+        X = self._checked_array(X)
+        return X if isinstance(X, Sets | Words) else validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _checked_array(self, X: Any) -> Any:
+        cells = X if is_sparse(X) else as_array(X, "X")
+        if cells.ndim == 1 and (records := whole_records(cells, "X")) is not None:
+            cells = records
+        if isinstance(cells, Sets | Words) or np.ma.is_masked(cells):
+            return cells
+        takes_labels = self._kind() in ("labels", "mixed")
+        # scikit-learn's checks want its own message for a cell such as a dict.
+        if not takes_labels and cells.dtype.kind in "OUS" and all(isinstance(cell, Hashable) for cell in cells.flat):
+            cells = real_array(cells, "X")
+        dtype = None if takes_labels else np.float64 if cells.dtype.kind == "O" else "numeric"
+        return check_array(cells, "csr", dtype=dtype, ensure_all_finite=False, estimator=self, input_name="X")
+
+    def _check_frame(self, X: Any, reset: bool) -> None:
+        """Names of any type must be those of the fit, in their order. A mere numbering counts as no names."""
+        frame = Frame(X, "X")
+        if 0 in frame.shape:
+            raise ValueError(f"X must have at least one record and one column; got shape {frame.shape}")
+        names, fitted = frame.names, None if reset else self._names()
+        is_text = all(isinstance(name, str) for name in names) and not frame.has_vectors
+        left_to_sklearn = is_text and (reset or self._column_names is None)
+        if fitted is not None and names != fitted and not left_to_sklearn:
+            is_reordered = set(names) == set(fitted)
+            if is_reordered or not (is_numbering(names) or is_numbering(fitted)):
+                raise ValueError(
+                    f"The feature names should match those that were passed during fit, in the same order. X has "
+                    f"{list(names)[:10]}, and the fit had {list(fitted)[:10]}."
+                )
+        validate_data(self, X if is_text else np.empty((0, len(names))), reset=reset, skip_check_array=True)
+        if reset and not hasattr(self, "feature_names_in_"):
+            self._column_names = names
