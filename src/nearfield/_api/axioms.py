@@ -15,7 +15,9 @@ from nearfield._inputs.tables import dense, take_rows
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._reductions.matrix import fill_matrix
+from nearfield._runtime.memory import require_room
 
+_PAIR_BYTES = 64  # a distance, a detour, and what is worked out from them
 _ROUNDING = 1e-9  # relative to the distances involved; far above what float64 arithmetic loses
 
 
@@ -119,6 +121,7 @@ def check_metric(metric: Any, X: Any, *, max_records: int = 1000, **params: Any)
     if not count or (ready and records.shape[1] != count):
         raise ValueError(f"X must {'be a square matrix' if ready else 'have a record'}; got shape {records.shape}")
     rows = np.sort(np.random.default_rng(0).choice(count, min(count, max_records), replace=False))
+    require_room(_PAIR_BYTES * len(rows) ** 2, f"the pairs of {len(rows):,} records", "Lower max_records.")
     records = take_rows(records, rows)
     if ready:
         d = records[:][:, rows].astype(np.float64)

@@ -36,7 +36,7 @@ def _search_part(
 
 
 def _finished(found: Any, first_row: int, skips_self: bool, why: Callable[[int], ValueError]) -> tuple[Array, Array]:
-    index, distance = without_self(found[0], found[1], first_row) if skips_self else found[:2]
+    index, distance = without_self(found[0].copy(), found[1].copy(), first_row) if skips_self else found[:2]
     if np.isnan(distance[-1]).any():
         raise why(first_row + int(np.isnan(distance[-1]).argmax()))
     return index, distance

@@ -15,6 +15,7 @@ from nearfield._metrics.base import Metric, Purpose
 from nearfield._metrics.binding import bind, shortcut
 from nearfield._metrics.registry import SIMILARITIES, unknown
 from nearfield._reductions.matrix import fill_condensed, fill_matrix, fill_paired
+from nearfield._runtime.memory import allocate
 
 _MATRIX, _CONDENSED, _PAIRED = Purpose.MATRIX, Purpose.CONDENSED, Purpose.PAIRED
 
@@ -137,7 +138,7 @@ def paired(XA: Any, XB: Any, metric: Any = "euclidean", **params: Any) -> Any:
         raise ValueError(
             f"XA and XB must have the same number of rows, but have {records.shape[0]} and {others.shape[0]}"
         )
-    distances = np.empty(records.shape[0], measure.dtype)
+    distances = allocate(records.shape[:1], measure.dtype)
     fill_paired(records, others, measure, distances)
     return distances if one_a is None else distances.item()
 

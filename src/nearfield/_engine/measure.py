@@ -20,6 +20,7 @@ from nearfield._engine.scratch import scratch
 from nearfield._engine.sweep import READY, Reduction
 from nearfield._engine.tile import root_routine, tile_routine
 from nearfield._runtime.compiler import Kernel
+from nearfield._runtime.memory import allocate
 from nearfield._runtime.once import cached_property
 
 Array: TypeAlias = NDArray[Any]
@@ -83,7 +84,7 @@ class Measure:
 
     def block(self, records: Rows, others: Rows) -> tuple[Array, int]:
         """`fill` into a new array."""
-        distances = np.empty((records.shape[0], others.shape[0]), self.dtype)
+        distances = allocate((records.shape[0], others.shape[0]), self.dtype)
         return distances, self.fill(records, others, distances)
 
     def fill_condensed(self, rows: Rows, first: int, stop: int, out: Array) -> None:

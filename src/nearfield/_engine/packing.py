@@ -16,6 +16,7 @@ from nearfield._engine.staging import Cell, Pointer, along_row, loop, loop_while
 from nearfield._engine.symbolic import Value, greater, lesser
 from nearfield._engine.tuning import PREFETCH_BYTES
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
+from nearfield._runtime.memory import allocate, require_room
 
 _PICKS_AHEAD = 16
 _NARROW = 4  # adjacent rows of up to this many columns are dealt out, which takes far fewer shuffles than a square
@@ -145,14 +146,17 @@ def picked(rows: NDArray[Any], picks: NDArray[np.intp]) -> NDArray[Any]:
 def as_rows(block: NDArray[Any], dtype: np.dtype[Any], packed: bool = False) -> NDArray[Any]:
     """`block` in `dtype`, aligned, with each row contiguous; or each column, if it will only be `packed`."""
     if block.dtype != dtype or not block.flags.aligned:
+        require_room(block.size * dtype.itemsize, "the converted records", "Pass them in parts.")
         block = block.astype(dtype)
     row_step, column_step = block.strides
     if column_step == dtype.itemsize:
         return block
-    if row_step != dtype.itemsize or dtype.kind != "f":
-        return block.copy()
-    if packed:
+    has_whole_columns = row_step == dtype.itemsize and dtype.kind == "f"
+    if packed and has_whole_columns:
         return block
-    rows = np.empty(block.shape, dtype)
-    _transposer(dtype)(block, rows)
+    rows = allocate(block.shape, dtype)
+    if has_whole_columns:
+        _transposer(dtype)(block, rows)
+    else:
+        rows[:] = block
     return rows

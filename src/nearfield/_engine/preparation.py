@@ -13,6 +13,7 @@ from nearfield._engine.packing import as_rows
 from nearfield._engine.staging import Pointer
 from nearfield._engine.symbolic import Value
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._runtime.memory import allocate
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -58,7 +59,7 @@ def preparer(
     kernel_for = functools.cache(lambda source: _prepare_kernel(preparation, source, dtype))
 
     def prepare(block: NDArray[Any]) -> NDArray[Any]:
-        rows, out = preparation.readable(block, dtype), np.empty((len(block), width), dtype)
+        rows, out = preparation.readable(block, dtype), allocate((len(block), width), dtype)
         kernel_for(rows.dtype)(rows, given, out)
         return out
 

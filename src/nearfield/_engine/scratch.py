@@ -12,6 +12,7 @@ from nearfield._engine.staging import Pointer
 from nearfield._engine.symbolic import INT64, builder
 from nearfield._engine.tuning import L2_BYTES, PANEL_BYTES, SWEEP_ROWS
 from nearfield._runtime.compiler import Native, array_type, helper
+from nearfield._runtime.memory import allocate, require_room
 
 SCRATCH = array_type(np.dtype(np.uint8), 1, writable=True)
 
@@ -31,11 +32,12 @@ def scratch(columns: int) -> NDArray[Any]:
     """Room for a tile of results, then for panels: at least one of `columns` columns."""
     if columns <= _USUAL_COLUMNS:
         return _mine.memory
-    return np.empty(_TILE_BYTES + columns * PANEL_BYTES, np.uint8)
+    return allocate((_TILE_BYTES + columns * PANEL_BYTES,), np.dtype(np.uint8), "Use fewer columns.")
 
 
 def aligned_zeros(rows: int, columns: int) -> NDArray[np.float64]:
     """Sums that are loaded and stored a register at a time must not straddle cache lines."""
+    require_room(8 * rows * columns, "the sums of the clusters", "Use fewer clusters or columns.")
     memory = np.zeros(rows * columns + PANEL_BYTES // 8)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % PANEL_BYTES // 8
     return memory[start : start + rows * columns].reshape(rows, columns)

@@ -13,7 +13,10 @@ from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import Preparation
 from nearfield._engine.scratch import aligned_zeros
 from nearfield._engine.sparse import INDEX, REAL, STORED, sparse_fill_kernel, sparse_pairs_kernel, summary_kernel
+from nearfield._runtime.memory import require_room
 from nearfield._runtime.once import imported
+
+_SPARSE_INSTEAD = "Use fewer columns, or a metric that takes sparse rows."
 
 
 class Densified(Measure):
@@ -35,6 +38,7 @@ class Densified(Measure):
     def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Rows]]:
         for start in range(0, rows.shape[0], self._height):
             lines = slice(start, start + self._height)
+            require_room(8 * rows[lines].shape[0] * rows.shape[1], "dense rows", _SPARSE_INSTEAD)
             yield lines, self.for_dense.rows(rows[lines] if isinstance(rows, np.ndarray) else rows[lines].toarray())
 
     def fill(self, records: Rows, others: Rows, out: Array) -> int:

@@ -12,6 +12,7 @@ from nearfield._engine.lanes import data
 from nearfield._engine.measure import Array, Table
 from nearfield._engine.tuning import BLOCK_BYTES
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._runtime.memory import allocate
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _EXACT_INTEGERS = 1 << 53
@@ -166,7 +167,9 @@ class Masked(Lazy):
 
     def __getitem__(self, rows: Any) -> Array:
         block = self.array[rows]
-        return np.where(block.mask, np.nan, block.data.astype(self.dtype))
+        cells = allocate(block.shape, self.dtype)
+        cells[:], cells[block.mask] = block.data, np.nan
+        return cells
 
 
 class Columns(Lazy):
@@ -176,7 +179,7 @@ class Columns(Lazy):
         self.columns, self.shape, self.dtype = columns, (count, len(columns)), common_dtype(columns)
 
     def __getitem__(self, rows: Any) -> Array:
-        block = np.empty((len(self.columns), len(range(self.shape[0])[rows])), self.dtype)
+        block = allocate((len(self.columns), len(range(self.shape[0])[rows])), self.dtype)
         for target, column in zip(block, self.columns, strict=True):
             target[:] = column[rows]
         return block.T

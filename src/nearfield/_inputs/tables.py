@@ -10,6 +10,7 @@ from nearfield._engine.measure import Array, Table
 from nearfield._inputs.columns import exact_array, stacked_vectors
 from nearfield._inputs.frames import Frame, is_frame, labels_of
 from nearfield._inputs.numbers import Columns, Lazy, Masked, is_missing, real_array
+from nearfield._runtime.memory import allocate, require_room
 from nearfield._runtime.once import imported
 
 _VECTOR = list, tuple, np.ndarray
@@ -140,12 +141,18 @@ def as_numbers(table: Any, name: str) -> Table:
 
 
 def dense(block: Any) -> Array:
-    return block.toarray() if is_sparse(block) else block
+    if not is_sparse(block):
+        return block
+    return block.toarray(
+        out=allocate(block.shape, block.dtype, "Use fewer columns, or a metric that takes sparse rows.")
+    )
 
 
 def take_rows(table: Table, rows: Array) -> Table:
     if isinstance(table, Columns):
         return Columns([column[rows] for column in table.columns], len(rows))
+    if isinstance(table, np.ndarray):
+        require_room(len(rows) * table[:1].nbytes, f"{len(rows):,} of the records, copied,", "Use a sample of them.")
     # take() would copy any other array whole.
     is_plain = isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned
     return table.take(rows, axis=0) if is_plain else table[rows]

@@ -9,8 +9,10 @@ import numpy as np
 from nearfield._engine.measure import Array, Table
 from nearfield._inputs.numbers import exact_dtype, map_blocks
 from nearfield._inputs.tables import dense
+from nearfield._runtime.memory import require_room
 
 _EPSILON = float(np.finfo(np.float64).eps)
+_SQUARES_HELD = 6  # matrices of columns x columns, at the peak of an eigendecomposition
 
 
 class Moments(NamedTuple):
@@ -51,6 +53,11 @@ def _products(
     )
 
 
+def require_room_for_covariance(columns: int) -> None:
+    what = f"the covariances of {columns:,} columns, and their factors,"
+    require_room(_SQUARES_HELD * 8 * columns**2, what, "Use fewer columns, or metric='seuclidean'.")
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def moments(tables: Sequence[Table], weights: Any = None, *, correlated: bool = True) -> Moments:
     """Of the pooled rows that are complete, a block at a time, on columns scaled so that no square leaves the range.
@@ -69,6 +76,7 @@ def moments(tables: Sequence[Table], weights: Any = None, *, correlated: bool = 
     sums, reaches, totals = zip(*over(_offsets, origin=origin, unit=unit), strict=True)
     shift, reach = np.sum(sums, axis=0) / sum(totals), np.max(reaches, axis=0)
     reach[reach == 0] = 1
+    require_room_for_covariance(columns if correlated else 0)
     products, divisor = np.zeros((columns,) * (1 + correlated)), 0.0
     for more, more_divisor in over(
         _products, about=(origin, shift, reach), total=sum(totals) * unit, correlated=correlated
@@ -100,6 +108,7 @@ def whitener_of_covariance(deviation: Array, correlation: Array, remedy: str) ->
 
 def whitener_of_inverse(inverse: Array, epsilon: float = _EPSILON) -> Array:
     """W with W' W = the symmetric part of `inverse`, which may be semidefinite up to rounding at `epsilon`."""
+    require_room_for_covariance(len(inverse))
     inverse = inverse / 2 + inverse.T / 2
     try:
         return np.ascontiguousarray(np.linalg.cholesky(inverse).T)

@@ -11,6 +11,7 @@ from nearfield._engine.filling import pairs_before
 from nearfield._engine.measure import Array, Measure, Rows, Table
 from nearfield._engine.tuning import HANDOFF_NS
 from nearfield._runtime import threads
+from nearfield._runtime.memory import allocate
 
 
 def resident(table: Table, measure: Measure, packed: bool = False) -> Rows:
@@ -19,7 +20,7 @@ def resident(table: Table, measure: Measure, packed: bool = False) -> Rows:
     blocks = row_blocks(count, measure.row_ns) if measure.temporary_bytes(table) else []
     if len(blocks) < 2 or not isinstance(first := measure.rows(table[:1]), np.ndarray):
         return measure.rows(table[:], packed)
-    rows = np.empty((count, first.shape[1]), first.dtype)
+    rows = allocate((count, first.shape[1]), first.dtype)
     threads.run(lambda block: np.copyto(rows[block], measure.rows(table[block])), blocks)
     return rows
 

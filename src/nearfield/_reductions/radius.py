@@ -2,6 +2,8 @@
 
 import functools
 import math
+import operator
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,15 +18,16 @@ from nearfield._engine.staging import Cell, Pointer, when
 from nearfield._engine.sweep import Reduction, always_sure
 from nearfield._engine.symbolic import Value, lane_numbers, where
 from nearfield._engine.tile import each_within
-from nearfield._inputs.tables import take_rows
 from nearfield._reductions.matrix import resident
 from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
 from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
-from nearfield._runtime.memory import fits_in_memory, require_room
+from nearfield._runtime.memory import fits_in_memory, free_memory, require_room
 from nearfield._runtime.once import imported
 
-_HIT_BYTES, _SAMPLE = 40, 32  # a pair, in its block and in the result; records that estimate how many there are
+_HIT_BYTES = 36  # a pair in its block, with room to spare, and in the result
+_MOST_GUESSED = 1 << 19  # pairs that a block makes room for before it has counted them
+_ADVICE = "Lower the radius, or use kneighbors. DBSCAN needs no list of neighbours."
 _INDEX, _PLACE = np.dtype(np.intp), np.dtype(np.int32)
 
 
@@ -100,41 +103,57 @@ class Hits(NamedTuple):
     distances: Array
 
 
-class _Collector:
-    def __init__(self, radius: float, dtype: np.dtype[Any], skips_self: bool) -> None:
-        self.radius, self.dtype, self.skips_self = largest_within(radius, dtype), dtype, skips_self
-        self.per_record, self.flagged = 16.0, False
+Pending = Callable[[], Hits]
+"""Gives a block's pairs, by sweeping it again if they were only counted."""
 
-    def collect(self, rows: Array, index_of: Callable[[Array], Array], sweep: Callable[[Any], int]) -> Hits:
-        """Guess the room from the last block, and sweep again if it was too little."""
-        room = int(len(rows) * self.per_record * 1.5) + 1024
-        while True:
+
+class _Collector:
+    """Counts every pair as it goes, so that too many are refused before they have taken much of the memory."""
+
+    def __init__(self, radius: float, dtype: np.dtype[Any], skips_self: bool, index: np.dtype[Any]) -> None:
+        self.radius, self.dtype, self.skips_self, self.index = largest_within(radius, dtype), dtype, skips_self, index
+        self.per_record, self.flagged = 16.0, False
+        self._found, self._lock, self._free = 0, threading.Lock(), functools.cache(free_memory)
+
+    def collect(self, rows: Array, index_of: Callable[[Array], Array], sweep: Callable[[Any], int]) -> Pending:
+        def swept(room: int) -> tuple[list[Array], int]:
             arrays, counter = [np.empty(room, kind) for kind in (_PLACE, _PLACE, self.dtype)], np.zeros(1, _INDEX)
             if sweep((self.radius, *arrays, counter)):
                 self.flagged = True
-            found = int(counter[0])
+            return arrays, int(counter[0])
+
+        def hits(arrays: list[Array], found: int) -> Hits:
+            records, others, distances = (array[:found] for array in arrays)
+            others = index_of(others).astype(self.index, copy=False)
+            if self.skips_self or found < 0.6 * len(arrays[0]):
+                kept = rows[records] != others if self.skips_self else np.ones(found, bool)
+                records, others, distances = records[kept], others[kept], distances[kept]
+            return Hits(rows if found else np.empty(0, _INDEX), records, others, distances)
+
+        is_early = fits_in_memory(8 * self._found * _HIT_BYTES, self._free)
+        room = min(int(len(rows) * self.per_record * 1.5) + 1024, _MOST_GUESSED) if is_early else 0
+        arrays, found = swept(room)
+        with self._lock:
+            self._found += found
             self.per_record = max(self.per_record / 2, found / max(len(rows), 1))
-            if found <= room:
-                break
-            room = found
-        records, others, distances = (array[:found].copy() if 2 * found < room else array[:found] for array in arrays)
-        others = index_of(others)
-        if self.skips_self:
-            kept = rows[records] != others
-            records, others, distances = records[kept], others[kept], distances[kept]
-        return Hits(rows if found else np.empty(0, _INDEX), records, others, distances)
+        require_room(
+            self._found * _HIT_BYTES, f"the first {self._found:,} pairs within the radius", _ADVICE, self._free
+        )
+        return functools.partial(Hits._make, hits(arrays, found)) if found <= room else lambda: hits(*swept(found))
 
 
-def _hits_of_all(records: Table, others: Table, measure: Measure, collector: _Collector, offset: int = 0) -> list[Hits]:
+def _hits_of_all(
+    records: Table, others: Table, measure: Measure, collector: _Collector, offset: int = 0
+) -> list[Pending]:
     parts, shares_parts = other_parts(records, others, measure)
     reduction, count = _reduction(measure.dtype), records.shape[0]
 
-    def of_part(part: slice) -> list[Hits]:
+    def of_part(part: slice) -> list[Pending]:
         kept = measure.rows(others[part]) if shares_parts else resident(others[part], measure)
         if not shares_parts:
             kept = measure.screened(records, kept, radius=collector.radius)
 
-        def of_block(block: slice) -> Hits:
+        def of_block(block: slice) -> Pending:
             sweep = functools.partial(measure.sweep, reduction, measure.rows(records[block], True), kept)
             return collector.collect(
                 np.arange(block.start, block.stop) + offset, lambda at: at + np.intp(part.start), sweep
@@ -150,8 +169,8 @@ def _hits_of_all(records: Table, others: Table, measure: Measure, collector: _Co
     return [hits for part in threads.run(of_part, parts, shares_parts and measure.parallel) for hits in part]
 
 
-def _hits_of_tree(records: Table, others: Table, tree: Tree, measure: Measure, collector: _Collector) -> list[Hits]:
-    def of_block(run: slice, near: Tree, block: slice) -> Hits:
+def _hits_of_tree(records: Table, others: Table, tree: Tree, measure: Measure, collector: _Collector) -> list[Pending]:
+    def of_block(run: slice, near: Tree, block: slice) -> Pending:
         sweep = functools.partial(measure.sweep_tree, _reduction(measure.dtype), near.rows[block], tree)
         return collector.collect(near.order[block] + run.start, tree.order.take, sweep)
 
@@ -172,49 +191,38 @@ def _scatter(ends: Native, records: Native, others: Native, distances: Native, i
 
 
 @functools.cache
-def _scatter_kernel(dtype: np.dtype[Any]) -> Kernel:
-    kinds = _INDEX, _PLACE, _INDEX, dtype, _INDEX, dtype
+def _scatter_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
+    kinds = _INDEX, _PLACE, index, dtype, index, dtype
     return kernel(_scatter, tuple(array_type(kind, 1, writable=True) for kind in kinds))
 
 
-def _count_within(records: Table, others: Table, measure: Measure, radius: float) -> int:
-    rows, no_room = measure.rows(records[:], True), [np.empty(0, kind) for kind in (_PLACE, _PLACE, measure.dtype)]
-
-    def count(part: slice) -> int:
-        counter = np.zeros(1, _INDEX)
-        measure.sweep(_reduction(measure.dtype), rows, measure.rows(others[part]), (radius, *no_room, counter))
-        return int(counter[0])
-
-    return sum(threads.run(count, other_parts(records, others, measure)[0], measure.parallel))
-
-
 def within(records: Table, others: Table, measure: Measure, radius: float, skips_self: bool) -> tuple[Any, bool]:
-    """The pairs as a CSR array with sorted indices, and whether some distance may not have been finite."""
-    csr_array = imported("scipy.sparse").csr_array
-    count, collector = records.shape[0], _Collector(radius, measure.dtype, skips_self)
-    if not fits_in_memory(count * others.shape[0] * _HIT_BYTES):  # if all pairs fit, there is no need to guess
-        sample = take_rows(records, np.linspace(0, count - 1, min(count, _SAMPLE)).astype(np.intp))
-        if (expected := _count_within(sample, others, measure, collector.radius) * count / sample.shape[0]) > 0:
-            advice = "Lower the radius, or use kneighbors. DBSCAN needs no list of neighbours."
-            require_room(expected * _HIT_BYTES, f"the {expected:,.0f} or so pairs within the radius", advice)
-    tree = tree_of(others, count, measure)
+    """The pairs as a CSR array with sorted indices, and whether some distance may not have been finite.
+
+    Its indices have 32 bits where they fit, which SciPy's eigensolvers and scikit-learn's graph methods insist on.
+    """
+    sparse, count = imported("scipy.sparse"), records.shape[0]
+    index = np.dtype(sparse.get_index_dtype(maxval=max(count, others.shape[0])))
+    collector, tree = _Collector(radius, measure.dtype, skips_self, index), tree_of(others, count, measure)
     if tree is None:
-        blocks = _hits_of_all(records, others, measure, collector)
+        pending = _hits_of_all(records, others, measure, collector)
     else:
-        blocks = _hits_of_tree(records, others, tree, measure, collector)
+        pending = _hits_of_tree(records, others, tree, measure, collector)
+    blocks = threads.run(operator.call, pending, measure.parallel)
     starts, offsets = np.zeros(count + 1, _INDEX), []
     totals = starts[1:]
     for hits in blocks:
         offsets.append(totals[hits.rows])
         totals[hits.rows] += np.bincount(hits.records, minlength=len(hits.rows))
     np.cumsum(totals, out=totals)
-    indices, values = np.empty(starts[-1], _INDEX), np.empty(starts[-1], measure.dtype)
+    indices, values = np.empty(starts[-1], index), np.empty(starts[-1], measure.dtype)
 
     def scatter(at: int) -> None:
         hits = blocks[at]
-        _scatter_kernel(measure.dtype)(starts[hits.rows] + offsets[at], *hits[1:], indices, values)
+        _scatter_kernel(measure.dtype, index)(starts[hits.rows] + offsets[at], *hits[1:], indices, values)
 
     threads.run(scatter, range(len(blocks)))
-    graph = csr_array((values, indices, starts), shape=(count, others.shape[0]))
+    starts = starts.astype(sparse.get_index_dtype(indices, int(starts[-1])))
+    graph = sparse.csr_array((values, indices, starts), shape=(count, others.shape[0]))
     graph.sort_indices()
     return graph, collector.flagged

@@ -4,14 +4,15 @@ import functools
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from nearfield._engine.blocks import row_blocks
 from nearfield._engine.kdtree import Tree
 from nearfield._engine.measure import Array, Measure, Ready, Rows, Table
 from nearfield._reductions.matrix import fill_matrix, resident
 from nearfield._reductions.nearest import MOST_KEPT, nearest_reduction
 from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
 from nearfield._runtime import threads
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.memory import require_room
 
 Found = tuple[Array, Array, int]
@@ -26,6 +27,11 @@ def _empty(k: int, count: int, dtype: np.dtype[Any]) -> tuple[Array, Array]:
     return np.empty((k, count), _INDEX, order), np.empty((k, count), dtype, order)
 
 
+def _require_room_for(k: int, count: int, measure: Measure) -> None:
+    size = count * k * (_INDEX.itemsize + measure.dtype.itemsize)
+    require_room(size, "the lists of neighbours", "Lower k, or search the records in parts.")
+
+
 def search_rows(records: Rows, others: Rows, measure: Measure, k: int) -> Found:
     """`search` in one piece, on rows in working form."""
     index, distance = job = _empty(k, records.shape[0], measure.dtype)
@@ -35,11 +41,7 @@ def search_rows(records: Rows, others: Rows, measure: Measure, k: int) -> Found:
 def search(records: Table, others: Table, measure: Measure, k: int) -> Found:
     """The k nearest others of each record. Where too few are at a finite distance, infinity stands."""
     count = records.shape[0]
-    require_room(
-        count * k * (8 + measure.dtype.itemsize),
-        f"{k:,} neighbours of {count:,} records",
-        "Search the records in parts.",
-    )
+    _require_room_for(k, count, measure)
     if measure.is_short(count, others.shape[0]):
         return search_rows(measure.rows(records[:], k <= MOST_KEPT), measure.rows(others[:]), measure, k)
     tree = tree_of(others, count, measure) if k <= MOST_KEPT else None
@@ -73,6 +75,8 @@ def _select(distances: Array, index: Array, distance: Array) -> None:
 def _search_all(records: Table, others: Table, measure: Measure, k: int) -> Found:
     fused = k <= MOST_KEPT
     parts, shares_parts = other_parts(records, others, measure, fused, k)
+    if len(parts) > 1:  # their lists are held side by side, joined, and sorted
+        _require_room_for(k * 4 * (min(len(parts), threads.WAVE) if shares_parts else 2), records.shape[0], measure)
 
     def search_part(part: slice) -> Found:
         index, distance = _empty(k, records.shape[0], measure.dtype)
@@ -147,16 +151,26 @@ def settle(records: Table, others: Table, measure: Measure, index: Array, distan
     return None
 
 
+def _drop_self(index: Native, distance: Native, k: int, first_row: int) -> None:
+    """Close the gaps in flat lists of k + 1. No cell moves to a later place, so this works in place."""
+    for row in range(len(index) // (k + 1)):
+        source = row * (k + 1)
+        for target in range(row * k, row * k + k):
+            source += source == target + row and index[source] == row + first_row
+            index[target], distance[target] = index[source], distance[source]
+            source += 1
+
+
+@functools.cache
+def _drop_kernel(dtype: np.dtype[Any]) -> Kernel:
+    return kernel(
+        _drop_self, (*(array_type(each, 1, writable=True) for each in (_INDEX, dtype)), types.intp, types.intp)
+    )
+
+
 def without_self(index: Array, distance: Array, first_row: int = 0) -> tuple[Array, Array]:
-    """Drop each record's own row from its list, or the last place if duplicates crowded it out."""
-    k, count = len(index) - 1, index.shape[1]
-    results = np.empty((count, k), _INDEX), np.empty((count, k), distance.dtype)
-
-    def drop(block: slice) -> None:
-        kept = index.T[block] != np.arange(block.start, block.stop)[:, None] + first_row
-        kept[:, -1] &= ~kept.all(axis=1)
-        for result, found in zip(results, (index, distance), strict=True):
-            result[block] = found.T[block][kept].reshape(-1, k)
-
-    threads.run(drop, row_blocks(count, 4 * k, 16 * k))
-    return results[0].T, results[1].T
+    """Drop each record's own row from its list, or the last place if duplicates crowded it out. It overwrites both."""
+    k, count, lists = len(index) - 1, index.shape[1], [each.ravel("F") for each in (index, distance)]
+    _drop_kernel(distance.dtype)(*lists, k, first_row)
+    index, distance = (each[: count * k].reshape(count, k).T for each in lists)
+    return index, distance

@@ -8,6 +8,7 @@ from nearfield._engine.kdtree import Tree, build_tree
 from nearfield._engine.measure import Measure, Ready, Table
 from nearfield._inputs.checks import all_finite
 from nearfield._reductions.matrix import resident
+from nearfield._runtime.memory import fits_in_memory
 from nearfield._runtime.options import thread_count
 
 _MOST_OTHERS = 1 << 30  # beside float32 distances, lanes hold 32-bit indices
@@ -53,6 +54,8 @@ def tree_of(others: Table, count: int, measure: Measure) -> Tree | None:
         1 + min(count, other_count) / max(count, other_count)
     )
     if too_few or other_count < tuning.LEAF_ROWS << (columns + 1):
+        return None
+    if not fits_in_memory(other_count * (3 * measure.columns * measure.dtype.itemsize + 16)):
         return None
     rows = resident(others, measure)
     return build_tree(rows, columns) if all_finite(rows) else None

@@ -23,6 +23,7 @@ from nearfield._inputs.mixed import as_mixed, codings_of
 from nearfield._inputs.tables import is_sparse, read
 from nearfield._reductions.profile import FEATURES
 from nearfield._runtime import progress
+from nearfield._runtime.memory import require_room
 from nearfield.features._scaling import learn_scaling, scaled
 from nearfield.features._transformer import CentroidFeatures
 
@@ -91,6 +92,10 @@ def _raw_columns(training: Any, held_out: Any, weights: Array) -> list[Any]:
     is_number, cells = np.array([known is None for known in levels]), [table[:].astype(np.float64) for table in tables]
     is_flagged = np.isnan(cells[0]).any(axis=0)
     one_hot = [(at, np.arange(len(known))) for at, known in enumerate(levels) if known is not None]
+    width = len(levels) + sum(len(codes) for _, codes in one_hot)
+    require_room(
+        24 * sum(map(len, cells)) * width, f"{width:,} raw and one-hot columns", "Drop columns of identifiers."
+    )
     return [
         np.hstack(
             [

@@ -14,7 +14,7 @@ from nearfield._reductions.nearest import nearest_reduction
 from nearfield._reductions.profile import FEATURES, PER_CENTRE, layout_kernel
 from nearfield._reductions.weights import weigh
 from nearfield._runtime import threads
-from nearfield._runtime.memory import allocate
+from nearfield._runtime.memory import allocate, require_room
 
 _NEED_TWO = {"second", "gap", "boundary"}
 
@@ -59,6 +59,8 @@ def walls_between(centers: Any, metric: Any, params: dict[str, Any]) -> Array:
             f"the feature 'boundary' needs a Euclidean geometry, and under metric {metric!r} the walls between cells "
             "are not flat. Use 'gap'."
         )
+    count = others.shape[0]
+    require_room(32 * count**2, f"the walls between {count:,} centres", "Use 'gap' in place of 'boundary'.")
     apart = measure.block(measure.rows(table[:]), measure.rows(others[:]))[0].astype(np.float64)
     lengths = np.sqrt(apart * factor) if (factor := measure.geometry.squares_factor) else apart
     return np.divide(0.5, lengths, out=np.full_like(lengths, np.nan), where=lengths > 0)
