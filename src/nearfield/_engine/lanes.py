@@ -4,15 +4,13 @@ A staged function runs at compile time on symbolic values, and its instructions 
 calls it. Kernels get their loops from Numba and their vector arithmetic from staged functions.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, models, register_model
 
 from nearfield._engine import symbolic
 from nearfield._engine.staging import Pointer, first_set_bit
@@ -85,11 +83,6 @@ def _rehearse(function: Callable[..., Any], kinds: Any) -> Any:
         return _numba_type(function(*(_symbol(kind, _llvm_type(kind)(ir.Undefined)) for kind in kinds)))
 
 
-def _emit(function: Callable[..., Any], context: Any, target: Any, kinds: Any, nodes: Any, returns: Any) -> Any:
-    with symbolic.emitting(target, _working_real(kinds)):
-        return _node(context, returns, function(*map(_symbol, kinds, nodes)))
-
-
 def staged(function: Callable[..., Any], returns: Any = None) -> Callable[..., Native]:
     """Let kernels call a function of symbolic values. Naming the Numba type it `returns` saves a rehearsal."""
 
@@ -97,27 +90,12 @@ def staged(function: Callable[..., Any], returns: Any = None) -> Callable[..., N
         result = returns or _rehearse(function, kinds)
 
         def emit(context: Any, target: Any, signature: Any, nodes: Any) -> Any:
-            return _emit(function, context, target, kinds, cgutils.unpack_tuple(target, nodes[0]), result)
+            with symbolic.emitting(target, _working_real(kinds)):
+                return _node(context, result, function(*_symbol(signature.args[0], nodes[0])))
 
         return result(types.StarArgTuple.from_types(kinds)), emit
 
     return intrinsic(typer)
-
-
-def _define_on_lanes(operation: Callable[[Any, Any], Any]) -> None:
-    @type_callable(operation)
-    def _(typing: Any) -> Any:
-        return lambda a, b: _rehearse(operation, (a, b)) if Lanes in (type(a), type(b)) else None
-
-    def emit(context: Any, target: Any, signature: Any, nodes: Any) -> Any:
-        return _emit(operation, context, target, signature.args, nodes, signature.return_type)
-
-    for pattern in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
-        lower_builtin(operation, *pattern)(emit)
-
-
-for _name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne", "and_", "or_"):
-    _define_on_lanes(getattr(operator, _name))
 
 
 @staged
@@ -142,32 +120,11 @@ def load_panel(source: Pointer) -> Value:
 
 
 @staged
-def load(source: Pointer, valid: Value | None = None, fill: Value | float = 0) -> Value:
-    """One register. Only the first `valid` elements are read; the other lanes hold `fill`."""
-    return source.load(source.register_lanes, valid, fill)
-
-
-@staged
-def store(target: Pointer, value: Value, valid: Value | None = None) -> None:
-    target.store(value, valid)
-
-
-@staged
-def filled(like: Pointer, number: Value) -> Value:
-    """One register with `number` in every lane."""
-    return number.to(like.element).spread(like.register_lanes)
-
-
-@staged
 def highest_bit(word: Value) -> Value:
     return 63 - Value(builder().ctlz(word.node, BOOL(1)))
 
 
 lowest_bit = staged(first_set_bit)
-any_lane = staged(symbolic.any_lane)
-lane_bits = staged(symbolic.lane_bits)
-lesser = staged(symbolic.lesser)
-where = staged(symbolic.where)
 
 
 @intrinsic
