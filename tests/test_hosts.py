@@ -105,6 +105,18 @@ def test_no_global_state_changes(tmp_path):
     """)  # fmt: skip
 
 
+def test_with_numbas_jit_disabled(tmp_path):
+    python("""
+        import os, numba, numpy as np, nearfield as nf
+        from nearfield import jit
+        os.environ["NUMBA_WARNINGS"] = "0"  # any change makes Numba read all its settings again
+        assert nf.cdist([[0.0, 0]], [[3.0, 4], [0, 1]]).tolist() == [[5, 1]]
+        own = numba.njit(lambda u, v: 2 * jit.euclidean(u, v))
+        assert nf.cdist([[0.0, 0]], [[3.0, 4]], own) == 10
+        assert numba.config.DISABLE_JIT and not numba.extending.is_jitted(own)
+    """, NUMBA_DISABLE_JIT=1, NUMBA_CACHE_DIR=tmp_path)  # fmt: skip
+
+
 def test_calls_after_the_main_thread_has_returned(tmp_path):
     assert run(tmp_path, "threading.Thread(target=lambda: (time.sleep(0.5), print(is_right()))).start()") == "True"
 

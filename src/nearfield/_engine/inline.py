@@ -5,9 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
-from numba.np.numpy_support import as_dtype
+from numba import TypingError, from_dtype, types
 
 from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
@@ -17,7 +15,7 @@ from nearfield._engine.preparation import Preparation
 from nearfield._engine.staging import Pointer, on_stack, when
 from nearfield._engine.symbolic import FLOATS, Value, integer
 from nearfield._engine.tuning import CHUNK_COLUMNS
-from nearfield._runtime.compiler import Native, for_users, implements
+from nearfield._runtime.compiler import REAL_TYPES, Native, for_users, implements
 
 _STACK_COLUMNS = 256
 _BATCH = 64
@@ -26,7 +24,7 @@ _BATCH = 64
 def real_of(*arrays: Any) -> np.dtype[Any]:
     """The working dtype for rows of these Numba types."""
     for array in arrays:
-        if not (isinstance(array, types.Array) and array.ndim == 1 and as_dtype(array.dtype).kind in "biuf"):
+        if not (isinstance(array, types.Array) and array.ndim == 1 and isinstance(array.dtype, REAL_TYPES)):
             raise TypingError(f"nearfield.jit takes 1-D arrays of real numbers; got {array}")
     return np.dtype(np.float32 if all(array.dtype == types.float32 for array in arrays) else np.float64)
 
@@ -130,7 +128,7 @@ def two_nearest(x: Any, centers: Any, formula: Formula | None) -> Callable[..., 
     if not (isinstance(centers, types.Array) and centers.ndim == 2):
         raise TypingError(f"centers must be a 2-D array; got {centers}")
     real = real_of(x, centers.copy(ndim=1))
-    if formula is None or centers.layout != "C" or as_dtype(centers.dtype) != real:
+    if formula is None or centers.layout != "C" or centers.dtype != from_dtype(real):
         return _one_by_one
     return _side_by_side(formula, real)
 

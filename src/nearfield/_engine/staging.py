@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from nearfield._engine.symbolic import (
     BOOL,
@@ -29,6 +28,7 @@ from nearfield._engine.symbolic import (
     where,
 )
 from nearfield._engine.tuning import PANEL_BYTES, REGISTER_BYTES
+from nearfield._runtime import cgutils
 
 
 class Pointer:

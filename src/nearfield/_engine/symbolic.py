@@ -14,7 +14,8 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+
+from nearfield._runtime import cgutils
 
 FLOATS = {32: ir.FloatType(), 64: ir.DoubleType()}
 BOOL, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)

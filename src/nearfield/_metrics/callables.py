@@ -7,16 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba.core.errors import NumbaError
+from numba import NumbaError
 from numba.extending import is_jitted
-from numba.np.numpy_support import as_dtype
 
 from nearfield._engine.filling import pairs_before
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.frames import Frame
 from nearfield._inputs.tables import Sets, Words, as_numbers
 from nearfield._metrics.base import Metric, Setting
-from nearfield._runtime.compiler import Kernel, Native, user_kernel
+from nearfield._runtime.compiler import REAL_TYPES, Kernel, Native, user_kernel
 
 
 class _Called(Measure):
@@ -71,6 +70,17 @@ def _calling_kernel(function: Kernel) -> Kernel:
     return user_kernel(call_each)
 
 
+def _declared_dtypes(function: Any) -> list[np.dtype[Any]]:
+    """The dtypes of the rows that `function` takes, if it was given signatures and so compiles no others."""
+    try:
+        for signature in function.signatures[:1]:
+            function.compile(signature)  # it is compiled already, so this only asks whether compiling is allowed
+    except RuntimeError:
+        cells: Any = (getattr(signature[0], "dtype", None) for signature in function.signatures)
+        return [np.dtype(cell.name) for cell in cells if isinstance(cell, REAL_TYPES)]
+    return []
+
+
 class _Compiled(_Called):
     parallel = True
 
@@ -79,8 +89,7 @@ class _Compiled(_Called):
         arguments = inspect.signature(function.py_func).bind(None, None, **parameters)
         arguments.apply_defaults()
         self.more, self.pair_ns = arguments.args[2:], 4 + setting.columns
-        fixed = () if function._can_compile else function.signatures  # it was declared for these alone
-        self.declared = [as_dtype(signature[0].dtype) for signature in fixed if hasattr(signature[0], "dtype")]
+        self.declared = _declared_dtypes(function)
 
     def rows(self, block: Array, packed: bool = False) -> Array:
         holding = (dtype for dtype in self.declared if np.can_cast(block.dtype, dtype))

@@ -1,38 +1,40 @@
 """The one place that calls Numba's compiler, and the owner of its options."""
 
+import contextlib
 import hashlib
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from llvmlite.binding import ffi
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
 from numba.extending import overload, register_jitable
 
-from nearfield._runtime.cache import KernelCache
+from nearfield._runtime import cache
+from nearfield._runtime.internals import compiler_lock, private
 
 Native: TypeAlias = Any
 """A value inside compiled code: a pointer, a vector of lanes, an array or a number."""
 
+REAL_TYPES = numba.types.Boolean, numba.types.Integer, numba.types.Float
+"""Numba's types of real numbers. Each has the name of its NumPy dtype."""
+
 Kernel: TypeAlias = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Kernel)
 
+
+def _if_known(**options: bool) -> dict[str, bool]:
+    """Those of Numba's undocumented options that it still has. They only save time."""
+    known = private("numba.core.registry:cpu_target.options")
+    return {name: value for name, value in options.items() if hasattr(known, name)}
+
+
 # Kernels never allocate, so they go without Numba's reference counting (_nrt), which would cost a
 # malloc per array argument and an atomic operation per view.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", **_if_known(_nrt=False, no_cfunc_wrapper=True)}
 
 _FOR_USERS = {"error_model": "numpy", "fastmath": False, "forceinline": True}
 
 _compiled: dict[str, Any] = {}
-
-if hasattr(os, "register_at_fork"):
-    # A child forked in mid-compile would inherit locks that no thread of its own can release. The hooks that
-    # run before a fork do so in reverse, so Numba's lock is taken first, as it is when compiling.
-    for _lock in (ffi.lib._lock._lock, global_compiler_lock._lock):
-        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)
 
 
 def helper(function: _Function) -> _Function:
@@ -51,7 +53,7 @@ def kernel(function: Kernel, arguments: tuple[Any, ...], variant: object = "") -
 
 def routine(function: Kernel, arguments: tuple[Any, ...], variant: object = "") -> int:
     """Compile `function` for kernels to call, and return its address."""
-    compiled = _compile(function, arguments, variant, no_cpython_wrapper=True)
+    compiled = _compile(function, arguments, variant, **_if_known(no_cpython_wrapper=True))
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
@@ -76,17 +78,31 @@ def _name_of(function: Kernel, variant: object) -> str:
     return f"{function.__name__.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Suspend NUMBA_DISABLE_JIT: kernels are made of LLVM instructions, and cannot run as Python."""
+    with contextlib.suppress(Exception):
+        numba.config.reload_config()  # or else the compiler would, and a changed environment would undo the switch
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = disabled
+
+
 def _compile(function: Kernel, arguments: tuple[Any, ...], variant: object, **options: bool) -> Any:
     name = _name_of(function, (arguments, variant))
-    with global_compiler_lock:
+    with compiler_lock:
         if name not in _compiled:
-            named = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
-            named.__qualname__ = name
-            dispatcher = CPUDispatcher(named, targetoptions={"nopython": True, **_OPTIONS, **options})
-            dispatcher._cache = KernelCache(name)
-            dispatcher.compile(arguments)
-            _compiled[name] = dispatcher
-        return _compiled[name].overloads[arguments]
+            with _jit_enabled():
+                compiled = cache.load(name)
+                if compiled is None:
+                    named = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
+                    named.__qualname__ = name
+                    compiled = numba.njit([arguments], **_OPTIONS, **options)(named).overloads[arguments]
+                    cache.save(name, compiled)
+            _compiled[name] = compiled
+        return _compiled[name]
 
 
 def array_type(dtype: Any, dimensions: int = 2, *, writable: bool = False) -> Any:

@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from numba.core.compiler_lock import global_compiler_lock
+from nearfield._runtime.internals import compiler_lock
 
 _Value = TypeVar("_Value")
 
@@ -26,5 +26,5 @@ class cached_property(Generic[_Value]):
 @functools.cache
 def imported(name: str) -> Any:
     """A module that is slow to load. A fork waits for the compiler's lock, and so cannot cut the import short."""
-    with global_compiler_lock:
+    with compiler_lock:
         return importlib.import_module(name)
