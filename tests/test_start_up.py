@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -74,6 +75,23 @@ def test_an_edit_or_another_cpu_never_gets_the_old_code(tmp_path):
     assert python(distance, **settings) == "18.0"
 
 
+def test_an_upgraded_zip_never_gets_the_old_code(tmp_path):
+    package, archive = Path(nearfield.__file__).parent, tmp_path / "nearfield.zip"
+    program = """
+        from nearfield._runtime import cache, compiler
+        assert "nearfield.zip" in cache.__file__
+        print(cache.load(compiler._name_of(cache.release, ((), ""))) is not None, compiler.kernel(cache.release, ())())
+    """
+    printed = []
+    for release in (1, 1, 2):
+        with zipfile.ZipFile(archive, "w") as zipped:
+            for path in package.rglob("*.py"):
+                added = f"def release(): return {release}" * (path.name == "cache.py")
+                zipped.writestr(path.relative_to(package.parent).as_posix(), path.read_text("utf-8") + added)
+        printed.append(python(program, PYTHONPATH=archive, NUMBA_CACHE_DIR=tmp_path))
+    assert printed == ["False 1", "True 1", "False 2"]
+
+
 def test_an_unwritable_cache_costs_only_a_compile(tmp_path):
     (tmp_path / "file").touch()
     assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path / "file" / "cache") != "0"
@@ -115,6 +133,19 @@ def test_a_narrower_cpu(name, features):
         NUMBA_CPU_NAME=name,
         NUMBA_CPU_FEATURES=features,
     )
+
+
+@pytest.mark.parametrize("setting", [{"NUMBA_ENABLE_AVX": 0}, {"NUMBA_CPU_NAME": "ivybridge"}], ids=str)
+def test_numba_turns_avx_off(setting):
+    if "+avx" not in _host_features():
+        pytest.skip("needs AVX")
+    python("""
+        from numba.core.registry import cpu_target
+        from nearfield._engine import rounding, tile, tuning
+        assert "+avx" not in cpu_target.target_context.codegen().magic_tuple()[2]
+        assert (tuning.REGISTER_BYTES, tuning.DIGIT_BITS) == (16, (16,))
+        assert tile.tile_routine(rounding.RoundedKey(bits=tuning.DIGIT_BITS[0]), rounding.WORD, True)
+    """, NUMBA_CPU_FEATURES=None, **setting)  # fmt: skip
 
 
 def _host_features():

@@ -5,10 +5,20 @@ import platform
 import llvmlite.binding
 from numba import config
 
-_features = config.CPU_FEATURES
-if _features is None:
-    _features = llvmlite.binding.get_host_cpu_features().flatten()
-_enabled = set(_features.split(","))
+
+def _enabled_features() -> set[str]:
+    """By Numba's rule. LLVM aborts the process if a kernel names an instruction that Numba has not enabled."""
+    if config.CPU_FEATURES is not None:
+        return set(config.CPU_FEATURES.split(","))
+    try:
+        host = llvmlite.binding.get_host_cpu_features().flatten().split(",")
+    except RuntimeError:  # LLVM cannot tell on this system
+        return set()
+    # ENABLE_AVX is also off by default for some values of NUMBA_CPU_NAME.
+    return {feature for feature in host if config.ENABLE_AVX or not feature.startswith("+avx")}
+
+
+_enabled = _enabled_features()
 
 REGISTER_BYTES = 64 if "+avx512f" in _enabled else 32 if "+avx" in _enabled else 16
 _REGISTERS = 32 if "+avx512f" in _enabled or platform.machine().lower() in ("arm64", "aarch64") else 16
