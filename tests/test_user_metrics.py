@@ -1,5 +1,6 @@
 """Elementwise metrics, and compiled and plain functions of two rows."""
 
+import functools
 import math
 import pickle
 import threading
@@ -11,7 +12,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import each_dtype, tolerance
-from scipy import sparse
+from scipy import sparse, special
 from scipy.spatial import distance
 from test_neighbors import assert_searches_match
 
@@ -127,6 +128,14 @@ def test_negative_distances_rank_but_cannot_be_weighed():
         (lambda x, y: x * np.ones(3), "single numbers"),
         (lambda x: x, "plain arithmetic on 2 numbers"),
         (lambda x, y: None, "single numbers"),
+        (lambda x, y: np.emath.sqrt(x - y), "not np.sqrt"),
+        (lambda x, y: special.log1p(x - y), "not np.log1p"),
+        (lambda x, y: np.subtract.reduce(x), "subtract.reduce"),
+        (lambda x, y: np.where(x > y), "takes 3 numbers"),
+        (lambda x, y: pow(x, y, 5), "takes 2 numbers"),
+        (lambda x, y: math.floor(x) & math.floor(y), "comparisons, not numbers"),
+        (lambda x, y: (x > y) ^ 2, "comparisons, not numbers"),
+        (lambda x, y: ~math.ceil(x), "comparisons, not numbers"),
     ],
 )
 def test_what_cannot_be_traced_is_refused_at_once(term, words):
@@ -178,6 +187,11 @@ def test_faults_in_a_function():
 def test_scipys_own_functions_are_their_metrics():
     assert_array_equal(nf.cdist(X, Y, distance.minkowski, p=3), nf.cdist(X, Y, "minkowski", p=3))
     assert_allclose(nf.cdist(X, Y, distance.correlation, centered=False), nf.cdist(X, Y, "cosine"), atol=1e-14)
+
+
+def test_a_wrapper_of_scipys_function_is_not_taken_for_it():
+    doubled = functools.wraps(distance.euclidean)(lambda u, v: 2 * distance.euclidean(u, v))
+    assert nf.cdist([[0, 0]], [[3, 4]], doubled) == 10
 
 
 def through_a_helper(size):

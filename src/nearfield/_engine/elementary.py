@@ -132,14 +132,20 @@ def power(base: Operand, exponent: Operand) -> Value:
     if isinstance(base, Value) and not isinstance(exponent, Value):
         base = base.real
         if 0 < abs(exponent) <= _LARGEST_MULTIPLIED_POWER and 2 * exponent == int(2 * exponent):
+            if exponent % 1:  # a power of -0 or -inf is that of its size, which a square root is not
+                base = where((base == 0) | (base == -math.inf), abs(base), base)
             result = _multiplied_power(base, abs(exponent))
             return result if exponent > 0 else 1 / result
     base, exponent = (each.real for each in aligned(base, exponent))
     size = positive_power(abs(base), abs(exponent))
+    limit = where(abs(base) < 1, 0.0, abs(base) * abs(exponent))  # for an infinite exponent
+    size = where(is_finite(exponent), size, where(exponent == exponent, where(abs(base) == 1, 1.0, limit), exponent))
     size = where(exponent < 0, 1 / size, size)
-    is_odd = np.floor(exponent / 2) * 2 != exponent
-    signed = where(np.floor(exponent) == exponent, where(is_odd, -size, size), math.nan)
-    return where(exponent == 0, 1, where(base < 0, signed, size))
+    is_whole = np.floor(exponent) == exponent
+    is_odd = is_whole & (np.floor(exponent / 2) * 2 != exponent)
+    result = where(is_odd, intrinsic("copysign", size, base), size)
+    result = where(~is_whole & (base < 0) & is_finite(base), math.nan, result)
+    return where((exponent == 0) | (base == 1), 1, result)
 
 
 def _multiplied_power(base: Value, exponent: float) -> Value:
@@ -167,7 +173,7 @@ def _remainder(a: Operand, b: Operand) -> Value:
     """Exact, and so through the C library. As in Python, it takes the sign of `b`."""
     a, b = (each.real for each in aligned(a, b))
     rest = Value(builder().frem(a.node, b.node))
-    return where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+    return intrinsic("copysign", where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest), b)
 
 
 Value.NUMPY.update(
@@ -179,7 +185,7 @@ Value.NUMPY.update(
         np.sqrt: lambda x: intrinsic("sqrt", x.real),
         np.floor: lambda x: intrinsic("floor", x.real),
         np.ceil: lambda x: intrinsic("ceil", x.real),
-        np.sign: lambda x: where(x > 0, 1.0, where(x < 0, -1.0, x.real)),
+        np.sign: lambda x: where(x.real > 0, 1.0, where(x.real < 0, -1.0, abs(x))),
         np.minimum: lambda a, b: _keeping_nan(lesser, a, b),
         np.maximum: lambda a, b: _keeping_nan(greater, a, b),
         np.where: where,
@@ -190,7 +196,7 @@ Value.NUMPY.update(
         np.log10: lambda x: log2(x) * math.log10(2),
         np.log1p: log1p,
         np.exp: exp,
-        np.sin: lambda x: _sine(x, 0),
+        np.sin: lambda x: where(x == 0, x, _sine(x, 0)),  # -0 keeps its sign
         np.cos: lambda x: _sine(x, 1),
         np.remainder: _remainder,
         np.positive: lambda x: x,

@@ -1,6 +1,7 @@
 """The table of built-in metrics. It drives lookup by name, the test sweeps, the benchmarks and the docs."""
 
 import difflib
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -25,12 +26,21 @@ def unknown(kind: str, name: str, known: Collection[str]) -> ValueError:
     return ValueError(f"Unknown {kind} {name!r}. {advice}")
 
 
+def _scipy_metric(function: Any) -> Named | None:
+    """SciPy's own functions, such as distance.cosine, mean the metric of that name.
+
+    A wrapper made with `functools.wraps` has the same name and module, but is another function.
+    """
+    module, name = "scipy.spatial.distance", getattr(function, "__name__", "")
+    is_scipys = getattr(function, "__module__", "") == module and getattr(sys.modules.get(module), name, 0) is function
+    return METRICS.get(name) if is_scipys else None
+
+
 def resolve(metric: Any, parameters: Collection[str] = ()) -> Metric:
     if isinstance(metric, Metric):
         return metric
     if callable(metric) and not isinstance(metric, type):
-        # SciPy's own functions, such as distance.cosine, mean the metric of that name.
-        named = METRICS.get(metric.__name__) if getattr(metric, "__module__", "") == "scipy.spatial.distance" else None
+        named = _scipy_metric(metric)
         return named if named and set(parameters) <= set(named.parameters or ()) else FunctionMetric(metric)
     if not isinstance(metric, str):
         raise TypeError(f"metric must be a name, a metric object or a function of two rows; got {metric!r}")

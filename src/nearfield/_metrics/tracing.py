@@ -21,11 +21,8 @@ Tape = tuple[Step, ...]
 
 _MOST_PATHS = 64
 _KNOWN = {function.__name__: function for function in Value.NUMPY}
-_FROM_MATH = {
-    function: getattr(np, {"pow": "power"}.get(name, name))
-    for name, function in vars(math).items()
-    if {"pow": "power"}.get(name, name) in _KNOWN
-}
+_LOGICAL = {"logical_and", "logical_or", "logical_xor", "logical_not"}
+_TESTS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan", "isfinite", *_LOGICAL}
 
 
 class _Recorder:
@@ -38,9 +35,13 @@ class _Recorder:
         return Traced(self, self.steps.setdefault(step, len(self.steps)))
 
     def apply(self, function: Any, *operands: Any) -> "Traced":
-        if function.__name__ not in _KNOWN:
-            raise TypeError(f"np.{function.__name__} is not supported; these are: {', '.join(sorted(_KNOWN))}")
-        return self.add(function.__name__, *(self.traced(operand).at for operand in operands))
+        name = function.__name__
+        if function not in Value.NUMPY:
+            shown = f"np.{name}" if getattr(np, name, None) is function else f"this {name}, which is not np.{name},"
+            raise TypeError(f"{shown} is not supported; these are: {', '.join(sorted(_KNOWN))}")
+        if len(operands) != (count := 3 if function is np.where else function.nin):
+            raise TypeError(f"np.{name} takes {count} numbers here; got {len(operands)}")
+        return self.add(name, *(self.traced(operand).at for operand in operands))
 
     def traced(self, operand: Any) -> "Traced":
         if isinstance(operand, Traced):
@@ -49,9 +50,28 @@ class _Recorder:
             raise TypeError(f"it must compute with single numbers, not a {type(operand).__name__}")
         return self.add("constant", float(operand).hex())
 
+    def is_truth(self, at: int) -> bool:
+        """Whether a step is sure to be true or false."""
+        tape = tuple(self.steps)
+        name, *operands = tape[at]
+        if name == "where":
+            return all(map(self.is_truth, operands[1:]))
+        return name in _TESTS or constant_of(tape, at) in (0, 1)
+
 
 def _operator(function: Any, reflected: bool = False) -> Callable[..., Any]:
     return lambda self, *other: self.recorder.apply(function, *((*other, self) if reflected else (self, *other)))
+
+
+def _bitwise(logical: Any) -> Callable[..., Any]:
+    """On whole numbers these operators work bit by bit. Only on truth values are they the `logical` functions."""
+
+    def apply(self: "Traced", *other: Any) -> "Traced":
+        if not all(self.recorder.is_truth(self.recorder.traced(each).at) for each in (self, *other)):
+            raise TypeError("&, |, ^ and ~ combine comparisons, not numbers")
+        return self.recorder.apply(logical, self, *other)
+
+    return apply
 
 
 class Traced:
@@ -68,10 +88,12 @@ class Traced:
     __lt__, __le__, __gt__, __ge__ = map(_operator, (np.less, np.less_equal, np.greater, np.greater_equal))
     __eq__, __ne__ = map(_operator, (np.equal, np.not_equal))
     __and__, __or__, __xor__, __invert__ = map(
-        _operator, (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
+        _bitwise, (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
     )
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> "Traced":
+        if method != "__call__":
+            raise TypeError(f"{ufunc.__name__}.{method} is not supported")
         return self.recorder.apply(ufunc, *operands)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, keywords: Any) -> "Traced":
@@ -97,13 +119,45 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return a
 
 
+def _log(x: Any, base: Any = None) -> Any:
+    return np.log(x) if base is None else np.log2(x) / np.log2(base)
+
+
+def _ieee_remainder(x: Any, y: Any) -> Any:
+    """x less the nearest multiple of y, and the even multiple in a tie. It is exact. (np.remainder is Python's %.)"""
+    period = abs(y)
+    within_two = abs(x) % (2 * period)
+    is_even = within_two < period
+    above = np.where(is_even, within_two, within_two - period)
+    below = above - period
+    rest = np.where(np.where(is_even, above <= -below, above < -below), above, below)
+    return np.where(x < 0, -rest, rest)
+
+
+_AS_IN_NUMPY = "sqrt", "exp", "log2", "log10", "log1p", "sin", "cos", "floor", "ceil", "fabs", "isnan", "isfinite"
+_FROM_MATH: dict[Any, Any] = {math.log: _log, math.pow: np.power, math.remainder: _ieee_remainder} | {
+    getattr(math, name): getattr(np, name) for name in _AS_IN_NUMPY
+}
+
+
+def _traceable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One of `math`'s functions that also takes stand-ins. Plain numbers still go to the function itself."""
+
+    def call(*operands: Any) -> Any:
+        if stand_ins := [each for each in operands if isinstance(each, Traced)]:
+            return _FROM_MATH[function](*map(stand_ins[0].recorder.traced, operands))
+        return function(*operands)
+
+    return call
+
+
 def _with_numpy_for_math(value: Any, depth: int = 4) -> Any:
     """`value` with `math.sqrt` and the like, which insist on plain floats, swapped for NumPy's in all it calls."""
     value = getattr(value, "py_func", value) if is_jitted(value) else value
     if value is math:
         return SimpleNamespace(**{name: _with_numpy_for_math(each) for name, each in vars(math).items()})
     if isinstance(value, BuiltinFunctionType):
-        return _FROM_MATH.get(value, value)
+        return _traceable(value) if value in _FROM_MATH else value
     if not (isinstance(value, FunctionType) and depth):
         return value
     used = {name: value.__globals__[name] for name in value.__code__.co_names if name in value.__globals__}
@@ -194,6 +248,6 @@ def cost_of(tape: Tape) -> float:
         if name == "power":
             exponent = constant_of(tape, operands[1])
             return 1 if exponent is not None and exponent > 0 and exponent % 1 == 0 else 24
-        return 16 if name.startswith("log") and not name.startswith("logical") else costs.get(name, 0.5)
+        return 16 if name.startswith("log") and name not in _LOGICAL else costs.get(name, 0.5)
 
     return max(1, sum(cost(*step) for step in tape))
