@@ -1,9 +1,11 @@
 import io
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import PCA
@@ -33,7 +35,7 @@ def test_silhouette():
     labels = np.where(np.arange(90) < 5, -1, TRUTH)
     ax = plot.silhouette(X, labels, "cityblock")
     assert [tick.get_text() for tick in ax.get_yticklabels()] == ["0", "1", "2"]
-    assert ax.lines[0].get_xdata()[0] == pytest.approx(nf.silhouette_score(X, labels, "cityblock"))
+    assert ax.lines[0].get_xdata()[0] == pytest.approx(nf.silhouette_score(X[5:], TRUTH[5:], "cityblock") * 85 / 90)
 
 
 def test_dendrogram_has_a_colour_for_each_cluster_and_one_above_them():
@@ -43,9 +45,12 @@ def test_dendrogram_has_a_colour_for_each_cluster_and_one_above_them():
     assert len(plot.dendrogram(model.linkage_matrix_).collections) == 1
 
 
-def test_clusters_in_two_principal_components():
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_clusters_in_two_principal_components(output):
     model = cluster.KMeans(3, random_state=0).fit(X)
-    ax, pca = plot.clusters(X, model.labels_, centers=model.cluster_centers_), PCA(2).fit(X)
+    with sklearn.config_context(transform_output=output):
+        ax = plot.clusters(X, model.labels_, centers=model.cluster_centers_)
+    pca = PCA(2).fit(X)
     assert_allclose(ax.collections[1].get_offsets(), pca.transform(X)[model.labels_ == 1], atol=1e-12)
     assert_allclose(ax.collections[-1].get_offsets(), pca.transform(model.cluster_centers_), atol=1e-12)
 
@@ -57,18 +62,44 @@ def test_membership_fades_between_centres():
     assert len(plot.membership(X, cluster.FuzzyCMeans(3, random_state=0).fit(X)).collections) == 2
 
 
-def test_users_text_stays_text():
+@pytest.mark.parametrize("setting", [{}, {"text.parse_math": False}, {"text.usetex": True}], ids=str)
+def test_users_text_stays_text(setting):
     frame = pd.DataFrame(X[:, :2], columns=AWKWARD[:2])
-    tree = cluster.linkage(X[:3])
-    for ax in (
-        plot.clusters(frame, AWKWARD[TRUTH]),
-        plot.silhouette(X, AWKWARD[TRUTH]),
-        plot.dendrogram(tree, labels=AWKWARD),
-    ):
-        drawn = io.StringIO()
-        with plt.rc_context({"svg.fonttype": "none"}):
-            ax.figure.savefig(drawn, format="svg")
-        assert all(f">{text}</text>" in drawn.getvalue() for text in AWKWARD)
+    losses = SimpleNamespace(features=AWKWARD, difference=[0, 1, 2], standard_error=[1, 1, 1], loss_name="loss")
+    with plt.rc_context({"svg.fonttype": "none", **setting}):
+        for ax in (
+            plot.clusters(frame, AWKWARD[TRUTH]),
+            plot.silhouette(X, AWKWARD[TRUTH]),
+            plot.dendrogram(cluster.linkage(X[:3]), labels=AWKWARD),
+            plot.comparison(losses),
+        ):
+            users = [text for text in ax.findobj(plt.Text) if text.get_text() in AWKWARD]
+            assert len(users) >= 3
+            assert not any(text.get_usetex() for text in users)
+            if "text.usetex" not in setting:  # the numbers on the axes would need TeX installed
+                drawn = io.StringIO()
+                ax.figure.savefig(drawn, format="svg")
+                assert all(f">{text}</text>" in drawn.getvalue() for text in AWKWARD)
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        "default",
+        "ggplot",
+        "grayscale",
+        {"axes.prop_cycle": plt.cycler(color=["red", "blue"] * 5)},
+        {"axes.prop_cycle": plt.cycler(linestyle=["-", ":"])},
+    ],
+)
+@pytest.mark.parametrize("count", [0, 4, 9])
+def test_each_cluster_has_its_own_colour_in_any_style(style, count):
+    with plt.style.context(style):
+        ax = plot.clusters(X, np.arange(90) % (count + 1) - 1)
+    noise, *colours = (tuple(points.get_facecolor()[0, :3]) for points in ax.collections)
+    assert len(set(colours)) == count
+    assert np.ptp(noise) == 0
+    assert all(np.ptp(colour) > 0 for colour in colours)
 
 
 def test_an_estimator_of_the_wrong_kind():

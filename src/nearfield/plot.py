@@ -1,6 +1,6 @@
 """Pictures of clusterings, drawn with Matplotlib (the ``plot`` extra). Each takes ``ax=`` and returns the Axes.
 
-Names and labels are drawn as plain text: a dollar sign does not start a formula.
+Names and labels are drawn as plain text: a dollar sign does not start a formula, and TeX is not run on them.
 """
 
 from collections.abc import Sequence
@@ -30,20 +30,19 @@ __all__ = ["clusters", "comparison", "dendrogram", "elbow", "membership", "silho
 _GREY = "0.6"
 _MOST_IN_LEGEND = 12
 _MOST_BARS = 2000
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _plain(text: Any) -> str:
-    return str(text).replace("$", r"\$")
-
-
 def _colours(count: int) -> Array:
-    """Grey is kept for noise."""
-    if count <= 9:
-        return to_rgba_array([f"C{at}" for at in (0, 1, 2, 3, 4, 5, 6, 8, 9)[:count]])
+    """The style's colours if it has enough. Grey is kept for noise, and black for centres."""
+    cycle = to_rgba_array(plt.rcParams["axes.prop_cycle"].by_key().get("color", []))
+    colours = list(dict.fromkeys(tuple(colour) for colour in cycle if np.ptp(colour[:3]) > 0.1))
+    if count <= len(colours):
+        return to_rgba_array(colours[:count])
     return plt.get_cmap("turbo")((np.arange(count) * 0.618034 + 0.1) % 1)
 
 
@@ -71,7 +70,7 @@ def elbow(scan: Any, *, ax: Axes | None = None) -> Axes:
 def silhouette(
     X: Any, labels: Any, metric: Any = "euclidean", *, noise: Any = -1, ax: Axes | None = None, **params: Any
 ) -> Axes:
-    """Each cluster's silhouettes, sorted, and their overall mean. See `nearfield.silhouette_samples`."""
+    """Each cluster's silhouettes, sorted, and the mean, with noise as 0. See `nearfield.silhouette_samples`."""
     scores = nf.silhouette_samples(X, labels, metric, noise=noise, **params)
     ax, groups = _axes(ax), _groups(labels, len(scores), noise)
     top, gap, middles = 0.0, len(scores) / 50, []
@@ -81,8 +80,9 @@ def silhouette(
         ax.fill_betweenx(top + ranks, widths, step="post", color=colour, linewidth=0)
         middles.append(top + len(rows) / 2)
         top += len(rows) + gap
-    ax.axvline(float(np.nanmean(scores)), color="black", linestyle="--", label=f"mean {np.nanmean(scores):.3f}")
-    ax.set_yticks(middles, [_plain(label) for label, _ in groups])
+    mean = float(np.nan_to_num(scores).mean(dtype=np.float64))
+    ax.axvline(mean, color="black", linestyle="--", label=f"mean {mean:.3f}")
+    ax.set_yticks(middles, [str(label) for label, _ in groups], **_PLAIN)
     ax.set(xlabel="silhouette", ylabel="cluster", xlim=(min(float(np.nanmin(scores)), 0) - 0.05, 1), ylim=(top, -gap))
     ax.legend(loc="lower right")
     return ax
@@ -108,16 +108,17 @@ def dendrogram(tree: Any, *, labels: Sequence[Any] | None = None, leaves: int = 
         owners.append(owners[left] if owners[left] == owners[right] else -1)
     if labels is not None and len(labels) != count:
         raise ValueError(f"labels must have a name for each of the {count} records; got {len(labels)}")
-    hierarchy.dendrogram(
+    drawn = hierarchy.dendrogram(
         matrix,
         leaves,
         "lastp",
-        labels=None if labels is None else list(map(_plain, labels)),
+        labels=None if labels is None else list(map(str, labels)),
         link_color_func=lambda node: colours[owners[node]],
         leaf_rotation=90,
         leaf_font_size=8,
         ax=ax,
     )
+    ax.set_xticklabels(drawn["ivl"], **_PLAIN)
     ax.set(ylabel="height")
     return ax
 
@@ -130,11 +131,9 @@ def comparison(result: Any, *, ax: Axes | None = None) -> Axes:
     ax, places = _axes(ax), np.arange(len(result.features))
     ax.axvline(0, color=_GREY)
     ax.errorbar(result.difference, places, xerr=2 * np.nan_to_num(result.standard_error), fmt="o", capsize=4)
-    ax.set_yticks(places, list(map(_plain, result.features)))
-    ax.set(
-        xlabel=f"{_plain(result.loss_name)}, less that of the label alone\n(lower is better)",
-        ylim=(len(places) - 0.5, -0.5),
-    )
+    ax.set_yticks(places, list(map(str, result.features)), **_PLAIN)
+    ax.set_xlabel(f"{result.loss_name}, less that of the label alone\n(lower is better)", **_PLAIN)
+    ax.set(ylim=(len(places) - 0.5, -0.5))
     return ax
 
 
@@ -145,7 +144,8 @@ class _Plane:
         self.names, table = labels_of(X), as_numbers(read(X, "X"), "X")
         require_finite(table, "X")
         self.columns = table.shape[1]
-        self.pca = PCA(2, random_state=0).fit(table[:].astype(np.float64)) if self.columns > 2 else None
+        pca = PCA(2, random_state=0).set_output(transform="default")  # an array, whatever the host has configured
+        self.pca = pca.fit(table[:].astype(np.float64)) if self.columns > 2 else None
         self.points = self.project(X, "X")
 
     def project(self, given: Any, name: str) -> Array:
@@ -175,8 +175,9 @@ class _Plane:
                 for at, share in enumerate(self.pca.explained_variance_ratio_)
             ]
         else:
-            titles = [*map(_plain, self.names or [f"column {at}" for at in range(self.columns)]), ""]
-        ax.set(xlabel=titles[0], ylabel=titles[1])
+            titles = [*map(str, self.names or [f"column {at}" for at in range(self.columns)]), ""]
+        ax.set_xlabel(titles[0], **_PLAIN)
+        ax.set_ylabel(titles[1], **_PLAIN)
         return ax
 
 
@@ -190,9 +191,11 @@ def clusters(X: Any, labels: Any, *, centers: Any = None, noise: Any = -1, ax: A
     is_noise = cluster_codes(labels, len(plane.points), noise) < 0
     entries = [(plane.scatter(ax, is_noise, color=_GREY), "noise")] if is_noise.any() else []
     for (label, rows), colour in zip(groups, _colours(len(groups)), strict=True):
-        entries.append((plane.scatter(ax, rows, color=colour), _plain(label)))
+        entries.append((plane.scatter(ax, rows, color=colour), str(label)))
     if len(entries) <= _MOST_IN_LEGEND:
-        for handle in ax.legend(*zip(*entries, strict=True)).legend_handles:
+        legend = ax.legend(*zip(*entries, strict=True))
+        plt.setp(legend.get_texts(), **_PLAIN)
+        for handle in legend.legend_handles:
             handle.set_sizes([30])  # type: ignore[union-attr]
     return plane.finish(ax, centers)
 
