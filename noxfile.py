@@ -44,6 +44,13 @@ def lowest(session):
 
 
 @nox.session
+def prerelease(session):
+    """Run the short set on the newest version of each dependency, pre-releases included."""
+    session.install("--pre", "--upgrade", "-e", ".[test]")
+    pytest(session, *SHORT)
+
+
+@nox.session
 def lint(session):
     """Check style, formatting and the direction of imports."""
     install_group(session, "lint")

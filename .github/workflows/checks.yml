@@ -4,12 +4,15 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
 
 permissions:
   contents: read
 
 jobs:
   check:
+    if: github.event_name != 'schedule'
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false
@@ -21,10 +24,20 @@ jobs:
           - { python: "3.14", sessions: tests-3.14 }
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # `package` installs from this repository, and uv cannot fetch from a shallow one
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
       - run: pipx run 'nox[uv]' --error-on-missing-interpreters -s ${{ matrix.sessions }}
+
+  prerelease:
+    if: github.event_name == 'schedule' # a warning of what is coming, which holds up no change
+    continue-on-error: true
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: pipx run 'nox[uv]' -s prerelease
 
   compare:
     if: github.event_name == 'pull_request'
