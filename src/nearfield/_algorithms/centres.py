@@ -21,7 +21,7 @@ from nearfield._runtime.once import cached_property
 
 
 class Centres:
-    """Finds and moves centres for records whose measure has a `centre` rule."""
+    """Finds and moves centres for records that are `Counted`, and whose measure has a `centre` rule."""
 
     is_summed = False
     """Whether the rule's sums are plain ones of whole records, with each cluster's weight."""
@@ -61,12 +61,7 @@ class Centres:
     @cached_property
     def overall(self) -> Array:
         """The centre of all the records, as one row."""
-        first = next(
-            at.start + int(weights.argmax())
-            for at in self.records.blocks(1)
-            if (weights := self.records.weights[at]).any()
-        )
-        start = dense(self.records.table[first : first + 1]).astype(self.dtype)
+        start = dense(self.records.table[:1]).astype(self.dtype)
         return self.of_labels(np.broadcast_to(np.int32(0), self.records.count), start)
 
     def at(self, rows: Array) -> Array:

@@ -44,7 +44,7 @@ class Passes(Protocol):
         """
 
     def farthest(self, centers: Array, count: int) -> tuple[Array, Array]:
-        """`farthest_of` the records that have weight, by the distance to their nearest centre."""
+        """`farthest_of` the records, by the distance to their nearest centre."""
 
     def outcome(self, centers: Array) -> Outcome: ...
 
@@ -72,7 +72,6 @@ class InMemory:
 
     def farthest(self, centers: Array, count: int) -> tuple[Array, Array]:
         def of_block(block: slice, labels: Array, distances: Array) -> tuple[Array, Array]:
-            distances = np.where(self.records.weights[block] > 0, distances, 0)
             rows = np.flatnonzero(distances >= np.unique(distances)[-count:][0])
             return farthest_of(count, (distances[rows], rows + block.start))
 

@@ -29,6 +29,11 @@ def random_rows(records: Records, count: int, random: np.random.RandomState) -> 
     return rows
 
 
+def filled_up(rows: Array, count: int) -> Array:
+    """These distinct rows, and then the first of the others, to make `count`."""
+    return np.append(rows, np.setdiff1d(np.arange(count), rows)[: count - len(rows)])
+
+
 def _drawn(ends: Array, shares: Array) -> Array:
     """The positions in which these shares of a cumulative sum fall."""
     return np.minimum(ends.searchsorted(shares * ends[-1], "right"), ends.searchsorted(ends[-1]))
@@ -107,7 +112,7 @@ def plus_plus(records: Records, count: int, squared: bool, random: np.random.Ran
         is_sampled = records.count > 2 * size
         drawn = _drawn_by_block(records, chances, np.sort(random.uniform(size=size)) if is_sampled else np.zeros(1))
         if drawn is None:  # every record lies on a centre
-            return np.append(chosen, np.setdiff1d(np.arange(count), chosen)[: count - len(chosen)])
+            return filled_up(np.array(chosen), count)
         if is_sampled:
             rows, repeats = np.unique(drawn, return_counts=True)
             sample = Records(records.take(rows), records.measure, repeats / _costs(closest[rows], unit, squared))

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import functools
+import operator
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -54,15 +56,22 @@ def reduced(merge: Callable[..., Any], parts: list[Any]) -> Any:
 
 
 @contextlib.contextmanager
-def rows_from(**first_rows: int) -> Iterator[None]:
-    """An error that names a row of a chunk comes out naming the row of the whole array."""
+def renumbered(**numberings: Callable[[int], int]) -> Iterator[None]:
+    """An error that names a row of one of these tables comes out with the number that its function gives."""
     try:
         yield
     except ValueError as error:
         message = re.sub(
-            r"row (\d+) of (\w+)", lambda row: f"row {int(row[1]) + first_rows.get(row[2], 0)} of {row[2]}", str(error)
+            r"row (\d+) of (\w+)", lambda row: f"row {numberings.get(row[2], int)(int(row[1]))} of {row[2]}", str(error)
         )
+        if message == str(error):
+            raise
         raise type(error)(message) from None
+
+
+def rows_from(**first_rows: int) -> contextlib.AbstractContextManager[None]:
+    """An error that names a row of a chunk comes out naming the row of the whole array."""
+    return renumbered(**{name: functools.partial(operator.add, first) for name, first in first_rows.items()})
 
 
 def _on_blocks(function: Callable[..., Any], size: int, chunk: Array, weights: Array | None) -> list[Any]:

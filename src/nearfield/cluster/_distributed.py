@@ -4,12 +4,14 @@ import copy
 import functools
 import math
 import operator
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.objective import as_float
 from nearfield._algorithms.passes import InMemory, Outcome, added_outcomes, farthest_of
 from nearfield._algorithms.records import Records
@@ -22,28 +24,39 @@ from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 
 
-def _local(metric: Any, chunk: Array, weights: Array | None, checked: bool = True) -> Records:
-    (name, params), own = metric, sample_weights(None, len(chunk)) if weights is None else weights
-    if not checked:
-        return read_records(chunk, name, params, own)
-    records = Records(chunk, bind((chunk,), ("X",), name, params, Purpose.RANK)[2], own)
-    records.keeps_rows, records.heaviest = False, 1  # this task makes one pass, and all chunks share one unit
-    return records
+class Chunk(NamedTuple):
+    """The metric and the cells are delayed, and so are the weights unless they are None."""
+
+    metric: Any
+    cells: Any
+    weights: Any
+    first_row: int
+    counted: int
+    """How many of its records have weight."""
 
 
-def _step(metric: Any, chunk: Array, weights: Array | None, first_row: int, moves: Any, state: Any) -> Any:
+def _local(metric: Any, cells: Array, weights: Array | None) -> Counted:
+    """Of cells that have been checked."""
+    (name, params), own = metric, sample_weights(None, len(cells)) if weights is None else weights
+    counted = Counted(Records(cells, bind((cells,), ("X",), name, params, Purpose.RANK)[2], own))
+    counted.records.keeps_rows, counted.records.heaviest = False, 1  # a task makes one pass; all chunks share one unit
+    return counted
+
+
+def _step(metric: Any, cells: Array, weights: Array | None, first_row: int, moves: Any, state: Any) -> Any:
     """The state is the chunk's labels and bounds. It is copied, as Dask may run the task again."""
-    local = InMemory(Centres(_local(metric, chunk, weights)), len(moves[0]), copy.copy(state))
+    local = InMemory(Centres(_local(metric, cells, weights).records), len(moves[0]), copy.copy(state))
     return local.assignment.state, local.sums(*moves)
 
 
-def _outcome(metric: Any, chunk: Array, weights: Array | None, first_row: int, centers: Array) -> Outcome:
-    with rows_from(X=first_row):
-        return InMemory(Centres(_local(metric, chunk, weights)), len(centers)).outcome(centers)._replace(labels=None)
+def _outcome(metric: Any, cells: Array, weights: Array | None, first_row: int, centers: Array) -> Outcome:
+    counted = _local(metric, cells, weights)
+    with rows_from(X=first_row), counted.naming_rows():
+        return InMemory(Centres(counted.records), len(centers)).outcome(centers)._replace(labels=None)
 
 
-def _farthest(metric: Any, chunk: Array, weights: Array | None, first_row: int, centers: Array, count: int) -> Any:
-    return InMemory(Centres(_local(metric, chunk, weights)), len(centers)).farthest(centers, count)
+def _farthest(metric: Any, cells: Array, weights: Array | None, first_row: int, centers: Array, count: int) -> Any:
+    return InMemory(Centres(_local(metric, cells, weights).records), len(centers)).farthest(centers, count)
 
 
 def _added_steps(*steps: tuple[Array, bool]) -> tuple[Array, bool]:
@@ -66,56 +79,61 @@ def chunked_weights(given: Any, X: Any) -> tuple[Any, float]:
     return weights.rechunk(X.chunks[:1]) / largest, float(largest)
 
 
-def _draw(
-    metric: Any, chunk: Array, weights: Array | None, first_row: int, share: float, seed: int
-) -> tuple[Array, Array]:
+def chunks_of(X: Any, weights: Any, metric: Any) -> list[Chunk]:
+    """The weights are None, or chunked as `X` and at most 1."""
+    import dask
+
+    own, counts = [None] * X.numblocks[0], X.chunks[0]
+    if weights is not None:
+        own = weights.to_delayed()
+        counts = dask.compute(*map(dask.delayed(np.count_nonzero), own))
+    shipped = dask.delayed(metric, traverse=False)
+    return [
+        Chunk(shipped, cells, each, first, int(count))
+        for (cells, first, size), each, count in zip(row_chunks(X), own, counts, strict=True)
+        if size
+    ]
+
+
+def _task(function: Callable[..., Any], chunk: Chunk, *more: Any, nout: int | None = None) -> Any:
+    import dask
+
+    return dask.delayed(function, nout=nout)(chunk.metric, chunk.cells, chunk.weights, chunk.first_row, *more)
+
+
+def _draw(metric: Any, cells: Array, weights: Array | None, first_row: int, share: float, seed: int) -> Any:
+    own = sample_weights(None, len(cells)) if weights is None else weights
     with rows_from(X=first_row):
-        own = _local(metric, chunk, weights, checked=False).weights
+        read_records(cells, metric[0], metric[1], own)
     rows = np.flatnonzero(own)
-    rows = np.sort(
-        np.random.default_rng(seed).choice(rows, min(len(rows), math.ceil(share * len(chunk))), replace=False)
-    )
-    return chunk[rows], own[rows]
+    rows = np.sort(np.random.default_rng(seed).choice(rows, math.ceil(share * len(rows)), replace=False))
+    return cells[rows], own[rows]
 
 
-def drawn_sample(X: Any, weights: Any, size: int, metric: Any, random: np.random.RandomState) -> tuple[Array, Array]:
+def drawn_sample(chunks: list[Chunk], size: int, random: np.random.RandomState) -> tuple[Array, Array]:
     """About `size` records that have weight, and their weights. The same pass checks every record."""
     import dask
 
-    chunks = _chunks_of(X, weights, metric)
+    share = min(size / sum(chunk.counted for chunk in chunks), 1)
     seeds = random.randint(1 << 31, size=len(chunks)).tolist()
-    parts = dask.compute(
-        *(dask.delayed(_draw)(*chunk, size / X.shape[0], seed) for chunk, seed in zip(chunks, seeds, strict=True))
-    )
+    parts = dask.compute(*(_task(_draw, chunk, share, seed) for chunk, seed in zip(chunks, seeds, strict=True)))
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
-def _chunks_of(X: Any, weights: Any, metric: Any) -> list[tuple[Any, ...]]:
-    import dask
-
-    own, metric = (
-        [None] * X.numblocks[0] if weights is None else weights.to_delayed(),
-        dask.delayed(metric, traverse=False),
-    )
-    return [(metric, chunk, each, first) for (chunk, first, size), each in zip(row_chunks(X), own, strict=True) if size]
-
-
 class OnWorkers:
-    """`centres` holds a sample, for what needs no pass. The weights are None, or chunked as `X` and at most 1."""
+    """`centres` holds a sample, for what needs no pass."""
 
-    def __init__(self, X: Any, weights: Any, metric: Any, centres: Centres) -> None:
-        self._chunks = _chunks_of(X, weights, metric)
+    def __init__(self, chunks: list[Chunk], centres: Centres) -> None:
+        self._chunks = [chunk for chunk in chunks if chunk.counted]
         self._centres, self._states = centres, [None] * len(self._chunks)
-        self.count, self.labels, self.sizes = X.shape[0], None, np.empty(0)
+        self.count, self.labels, self.sizes = sum(chunk.counted for chunk in chunks), None, np.empty(0)
 
     def sums(self, centers: Array, shifts: Array | None, origins: Array | None = None) -> tuple[Array, bool]:
         import dask
 
         moves = dask.delayed((centers, shifts, origins), traverse=False)
         states = self._states if shifts is not None else [None] * len(self._chunks)
-        steps = [
-            dask.delayed(_step, nout=2)(*chunk, moves, state) for chunk, state in zip(self._chunks, states, strict=True)
-        ]
+        steps = [_task(_step, chunk, moves, state, nout=2) for chunk, state in zip(self._chunks, states, strict=True)]
         total, *self._states = dask.persist(
             reduced(_added_steps, [step[1] for step in steps]), *(step[0] for step in steps)
         )
@@ -125,14 +143,14 @@ class OnWorkers:
         import dask
 
         shipped = dask.delayed(centers, traverse=False)
-        parts = [dask.delayed(_farthest)(*chunk, shipped, count) for chunk in self._chunks]
+        parts = [_task(_farthest, chunk, shipped, count) for chunk in self._chunks]
         return reduced(functools.partial(farthest_of, count), parts).compute()
 
     def outcome(self, centers: Array) -> Outcome:
         import dask
 
         shipped = dask.delayed(centers, traverse=False)
-        outcome = reduced(added_outcomes, [dask.delayed(_outcome)(*chunk, shipped) for chunk in self._chunks]).compute()
+        outcome = reduced(added_outcomes, [_task(_outcome, chunk, shipped) for chunk in self._chunks]).compute()
         self.sizes = outcome.sizes
         return outcome
 

@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nearfield as nf
 from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.fuzzy import fuzzy_means, has_collapsed, membership_power
 from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._api.centers import zero_rule
@@ -101,8 +102,13 @@ class FuzzyCMeans(Centred):
                 f"the centre of metric {self.metric!r} is not a mean. Use KMedoids, and then nearfield.membership."
             )
         clusters, random = cluster_count(self.n_clusters, records.count), random_source(self.random_state)
-        with progress.verbose(self.verbose), progress.bar("FuzzyCMeans", None, "iterations") as on_step:
-            centres = Centres(records)
+        counted = Counted(records, clusters)
+        with (
+            progress.verbose(self.verbose),
+            progress.bar("FuzzyCMeans", None, "iterations") as on_step,
+            counted.naming_rows(),
+        ):
+            centres = Centres(counted.records)
             centers = [self._start(centres, clusters, random) for _ in range(starts if self._starts_at_random() else 1)]
             if self._starts_at_random():
                 centers = [lloyd(centres, start, _HARD_STEPS, 0).centers for start in centers]
@@ -111,7 +117,7 @@ class FuzzyCMeans(Centred):
                 fit: Fit = min(fits, key=lambda fit: fit.objective)
                 if not (collapsed := has_collapsed(centres, fit)):
                     break
-        self._keep(fit)
+        self._keep(fit._replace(labels=counted.labels(fit.labels, fit.centers)))
         self.m_, self.q_ = float(m), membership_power(records.measure, m)
         self._keep_centers(X, records, fit.centers)
         if collapsed:

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._algorithms.records import Records
 from nearfield._api.learning import learn_metric
@@ -14,7 +15,7 @@ from nearfield._inputs.tables import is_dask, is_sparse
 from nearfield._runtime import progress
 from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centred import Centred
-from nearfield.cluster._distributed import OnWorkers, chunked_weights, drawn_sample
+from nearfield.cluster._distributed import OnWorkers, chunked_weights, chunks_of, drawn_sample
 
 _AUTO_BUDGET = 1e8  # cells times clusters, over all starts
 _SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 100  # of a Dask array, to start from
@@ -111,8 +112,10 @@ class KMeans(Centred):
             )
         return Centres(records)
 
-    def _best(self, centres: Centres, random: np.random.RandomState, on_step: Callable[[int], Any]) -> Fit:
-        records, clusters = centres.records, cluster_count(self.n_clusters, centres.records.count)
+    def _best(
+        self, centres: Centres, clusters: int, random: np.random.RandomState, on_step: Callable[[int], Any]
+    ) -> Fit:
+        records = centres.records
         cells = getattr(records.table, "nnz", records.count * records.table.shape[1])
         starts = start_count(self.n_init, cells * clusters, _AUTO_BUDGET) if self._starts_at_random() else 1
         fits = (
@@ -130,7 +133,11 @@ class KMeans(Centred):
                 return self._fit_on_workers(whole_rows(X, "X"), sample_weight, on_step)
             X = self._checked(X, reset=True)
             records = self._records(X, sample_weight)
-            fit = self._best(self._centres(records), random_source(self.random_state), on_step)
+            clusters = cluster_count(self.n_clusters, records.count)
+            counted = Counted(records, clusters)
+            with counted.naming_rows():
+                fit = self._best(self._centres(counted.records), clusters, random_source(self.random_state), on_step)
+            fit = fit._replace(labels=counted.labels(fit.labels, fit.centers))
         self._keep(fit)
         self._keep_centers(X, records, fit.centers)
         warn_if_fewer(records.cluster_weights(fit.labels, len(fit.centers)), len(fit.centers))
@@ -145,18 +152,19 @@ class KMeans(Centred):
             raise TypeError("KMeans.fit needs a Dask array of dense chunks; a sparse array in memory works")
         learned = learn_metric(Chunked(X, "X"), self.metric, self.metric_params, weights)
         self.effective_metric_, self.effective_metric_params_ = learned
-        sample, sample_weight = drawn_sample(X, weights, max(_SAMPLE, _SAMPLE_PER_CLUSTER * clusters), learned, random)
+        chunks = chunks_of(X, weights, learned)
+        sample, sample_weight = drawn_sample(chunks, max(_SAMPLE, _SAMPLE_PER_CLUSTER * clusters), random)
         rows = np.arange(max(len(sample), clusters)) % len(sample)  # too few have weight: repeat them
         sample, sample_weight = self._checked(sample[rows], reset=True), sample_weight[rows]
         centres = self._centres(self._records(sample, sample_weight, learn=False))
         if centres.measure.geometry.centre not in ("mean", "direction"):
             raise ValueError(_MEANS_ONLY)
         start = (
-            self._best(centres, random, int).centers
+            self._best(centres, clusters, random, int).centers
             if self._starts_at_random()
             else self._start(centres, clusters, random)
         )
-        passes = OnWorkers(X, weights, learned, centres)
+        passes = OnWorkers(chunks, centres)
         if self.tol:
             centres.spread = passes.spread()
         fit = lloyd(centres, start, self.max_iter, self.tol, on_step, passes)

@@ -1,19 +1,22 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
 
 import nearfield as nf
+from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.lloyd import Fit
 from nearfield._algorithms.medoids import faster_pam, medoid_fit
 from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
+from nearfield._algorithms.seeding import filled_up
 from nearfield._api.ranking import is_precomputed, ready_columns
 from nearfield._engine.lookup import Lookup
 from nearfield._engine.measure import Array
 from nearfield._engine.tuning import LOOKUP_NS
 from nearfield._inputs.checks import whole_number
+from nearfield._inputs.chunked import renumbered
 from nearfield._inputs.decoding import given_rows
 from nearfield._runtime import progress
 from nearfield._runtime.memory import TooLargeError, fits_in_memory, gigabytes
@@ -53,7 +56,7 @@ class KMedoids(Centred):
     metric : str, metric object or callable
         With "precomputed", `X` is a square matrix, and `predict` takes distances to all the training records.
     init : {"k-means++", "random"} or array_like of shape (n_clusters,)
-        How to start, or the rows to start from.
+        How to start, or the rows to start from. Any of weight 0 are replaced.
     n_init : int or "auto"
         The best of this many starts is kept. "auto" is 2e8 / records², from 1 to 10.
     sample_size : int, optional
@@ -104,41 +107,50 @@ class KMedoids(Centred):
             raise ValueError(f"init must be 'k-means++', 'random', or {clusters} different row numbers below {count}")
         return rows.astype(np.intp)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the medoids. `y` is ignored."""
-        max_iter = whole_number(self.max_iter, "max_iter")
-        X = self._checked(X, reset=True)
-        records = self._records(X, sample_weight)
-        clusters, random = cluster_count(self.n_clusters, records.count), random_source(self.random_state)
-        given, pool = self._given_rows(clusters, records.count), np.flatnonzero(records.weights)
+    def _best(self, records: Records, clusters: int, given: Array | None, on_step: Callable[[int], Any]) -> Fit:
+        random = random_source(self.random_state)
         size = records.count if self.sample_size is None else whole_number(self.sample_size, "sample_size", clusters)
         starts = start_count(self.n_init, min(size, records.count) ** 2, _AUTO_BUDGET)
 
         def run(forward: Records, reverse: Records, start: Array | None) -> Fit:
             start = self._drawn_rows(forward, clusters, False, random) if start is None else start
-            return faster_pam(forward, reverse, start, max_iter, random, on_step)
+            return faster_pam(forward, reverse, start, self.max_iter, random, on_step)
 
-        with progress.verbose(self.verbose), progress.bar("KMedoids", None, "candidates") as on_step:
-            if size >= len(pool):
-                ways = _both_ways(records)
-                best = min(
-                    (run(*ways, given) for _ in range(starts if given is None else 1)), key=lambda fit: fit.objective
-                )
-            else:
-                best = None
-                for _ in range(starts):  # each sample holds the best medoids so far
-                    kept = given if best is None else best.centers
-                    rows = np.union1d(random.choice(pool, size, replace=False), pool[:0] if kept is None else kept)
-                    found = run(
-                        *_both_ways(records.subset(rows)),
-                        rows.searchsorted(given) if best is None and given is not None else None,
-                    )
-                    fit = medoid_fit(records, rows[found.centers], found.iterations)
-                    best = fit if best is None or fit.objective < best.objective else best
+        if size >= records.count:
+            ways = _both_ways(records)
+            fits = (run(*ways, given) for _ in range(starts if given is None else 1))
+            return min(fits, key=lambda fit: fit.objective)
+        best = None
+        for _ in range(starts):  # each sample holds the best medoids so far
+            kept = given if best is None else best.centers
+            rows = random.choice(records.count, size, replace=False)
+            rows = np.union1d(rows, rows[:0] if kept is None else kept)
+            start = rows.searchsorted(given) if best is None and given is not None else None
+            with renumbered(X=rows.item):
+                found = run(*_both_ways(records.subset(rows)), start)
+            fit = medoid_fit(records, rows[found.centers], found.iterations)
+            best = fit if best is None or fit.objective < best.objective else best
         assert best is not None
-        self.medoid_indices_ = best.centers
-        self._keep(best)
-        self.cluster_centers_ = None if is_precomputed(self.metric) else given_rows(X, best.centers)
+        return best
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the medoids. `y` is ignored."""
+        whole_number(self.max_iter, "max_iter")
+        X = self._checked(X, reset=True)
+        records = self._records(X, sample_weight)
+        clusters = cluster_count(self.n_clusters, records.count)
+        counted, given = Counted(records, clusters), self._given_rows(clusters, records.count)
+        start = None if given is None else filled_up(counted.in_records(given), clusters)
+        with (
+            progress.verbose(self.verbose),
+            progress.bar("KMedoids", None, "candidates") as on_step,
+            counted.naming_rows(),
+        ):
+            best = self._best(counted.records, clusters, start, on_step)
+        # Rows of weight 0 make up the number if too few have weight.
+        rows = self.medoid_indices_ = np.sort(filled_up(np.unique(counted.in_whole(best.centers)), clusters))
+        self._keep(best._replace(labels=counted.labels(best.labels, records.take(rows))))
+        self.cluster_centers_ = None if is_precomputed(self.metric) else given_rows(X, rows)
         self._n_features_out = clusters
         warn_if_fewer(np.bincount(self.labels_, records.weights), clusters)
         return self

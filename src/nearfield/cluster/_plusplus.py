@@ -1,8 +1,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nearfield._algorithms.seeding import plus_plus
+import numpy as np
+
+from nearfield._algorithms.counted import Counted
+from nearfield._algorithms.seeding import filled_up, plus_plus
 from nearfield._engine.measure import Array
+from nearfield._inputs.tables import dense
 from nearfield.cluster._base import cluster_count, random_source
 from nearfield.cluster._kmeans import KMeans
 
@@ -34,7 +38,10 @@ def kmeans_plusplus(
     model = KMeans(n_clusters, metric=metric, metric_params=metric_params)
     X = model._checked(X, reset=True)
     records = model._records(X, sample_weight)
-    centres, clusters = model._centres(records), cluster_count(n_clusters, records.count)
-    rows = plus_plus(records, clusters, records.measure.geometry.squares, random_source(random_state))
-    model._keep_centers(X, records, centres.at(rows))
+    clusters = cluster_count(n_clusters, records.count)
+    counted = Counted(records, clusters)
+    centres, squares = model._centres(counted.records), records.measure.geometry.squares
+    drawn = counted.in_whole(plus_plus(counted.records, clusters, squares, random_source(random_state)))
+    rows = filled_up(np.array(list(dict.fromkeys(drawn))), clusters)  # they repeat if too few have weight
+    model._keep_centers(X, records, centres.completed(dense(records.take(rows)[:]).astype(centres.dtype)))
     return model.cluster_centers_, rows

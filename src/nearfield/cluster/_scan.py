@@ -113,8 +113,8 @@ def scan_k(
     metric, params = template.metric, template.metric_params
 
     rows, sample = np.arange(count), X
-    if silhouette_size is not None and count > whole_number(silhouette_size, "silhouette_size", 2):
-        rows = np.sort(random_source(random_state).choice(count, silhouette_size, replace=False))
+    if silhouette_size is not None and np.count_nonzero(weights) > whole_number(silhouette_size, "silhouette_size", 2):
+        rows = np.sort(random_source(random_state).choice(np.flatnonzero(weights), silhouette_size, replace=False))
         sample = ready_columns(given_rows(X, rows), rows) if is_precomputed(metric) else given_rows(X, rows)
 
     fits, scores = {}, []

@@ -1,0 +1,70 @@
+"""A record of weight 0 is taken out before a fit and only labelled after it, so no step needs a case for it."""
+
+import contextlib
+import copy
+from typing import Any
+
+import numpy as np
+
+from nearfield._algorithms.records import Records
+from nearfield._engine.measure import Array, Table
+from nearfield._inputs.chunked import renumbered
+from nearfield._inputs.numbers import Columns, Lazy
+from nearfield._inputs.tables import file_span, take_rows
+
+
+class _Picked(Lazy):
+    """Some rows of a table, gathered a block at a time, as a copy of a memory map might not fit."""
+
+    def __init__(self, table: Table, rows: Array) -> None:
+        self._table, self._rows = table, rows
+        self.shape, self.dtype = (len(rows), *table.shape[1:]), table.dtype
+
+    def __getitem__(self, rows: Any) -> Array:
+        return take_rows(self._table, self._rows[rows])
+
+
+def _picked(table: Table, rows: Array) -> Table:
+    if isinstance(table, np.ndarray):
+        return _Picked(table, rows)
+    picked = take_rows(table, rows)
+    if isinstance(table, Columns):  # keep what it knows of its columns, such as their levels
+        table = copy.copy(table)
+        table.columns, table.shape = picked.columns, picked.shape
+        return table
+    return picked
+
+
+class Counted:
+    """`records` are those of `whole` that have weight. Weightless copies of the last one make up `least`."""
+
+    def __init__(self, whole: Records, least: int = 1) -> None:
+        self.whole = self.records = whole
+        self._rows: Array | None = None
+        if whole.weights.strides[0] and not whole.weights.all():
+            rows = np.flatnonzero(whole.weights)
+            padding = 0, max(least - len(rows), 0)
+            self._rows, weights = np.pad(rows, padding, "edge"), np.pad(whole.weights[rows], padding)
+            self.records = Records(_picked(whole.table, self._rows), whole.measure, weights)
+            if file_span(whole.table):  # it streams, as the whole would
+                self.records.keeps_rows = False
+
+    def in_whole(self, rows: Any) -> Any:
+        """The rows of `whole` that these rows of `records` are."""
+        return rows if self._rows is None else self._rows[rows]
+
+    def in_records(self, rows: Array) -> Array:
+        """The reverse, for those of the rows that have weight."""
+        return rows if self._rows is None else self._rows.searchsorted(rows[self.whole.weights[rows] > 0])
+
+    def naming_rows(self) -> contextlib.AbstractContextManager[None]:
+        """Within it, an error names a row of `whole`."""
+        return renumbered(X=self.in_whole)
+
+    def labels(self, own: Array, centers: Table) -> Array:
+        """The labels of `whole`, where `own` are those of `records`."""
+        if self._rows is None:
+            return own
+        labels = np.empty(self.whole.count, np.intp)
+        self.whole.over_nearest(centers, lambda block, nearest, _: np.copyto(labels[block], nearest))
+        return labels
