@@ -54,7 +54,12 @@ def _drawn_by_block(records: Records, chances: Callable[[slice], Array], shares:
     return np.concatenate(threads.run(draw, np.flatnonzero(np.diff(edges)).tolist()))
 
 
-def _costs(closest: Array, unit: float, squared: bool) -> Array:
+def unit_of(closest: Array) -> float:
+    """A factor that keeps the squares of these distances in range."""
+    return 1 / max(float(closest.max()), 1e-300)
+
+
+def costs_of(closest: Array, unit: float, squared: bool) -> Array:
     sizes = np.multiply(closest, unit, dtype=np.float64)
     return np.square(sizes, out=sizes) if squared else sizes
 
@@ -73,7 +78,7 @@ def _greedy(
         measure.sweep(reduction, records.rows(block), others, job)
         return totals
 
-    ends = (_costs(closest, unit, squared) * weights).cumsum()
+    ends = (costs_of(closest, unit, squared) * weights).cumsum()
     least = ends[-1] * _STALE
     while ends[-1] > least:
         candidates = _drawn(ends, random.uniform(size=tries))
@@ -83,7 +88,7 @@ def _greedy(
         closest, trials, spare = trials[best], spare, trials
         closest[candidates[best]] = 0  # even if the metric puts a record at some distance from itself
         np.maximum(closest, 0, out=closest)
-        ends = (_costs(closest, unit, squared) * weights).cumsum()
+        ends = (costs_of(closest, unit, squared) * weights).cumsum()
 
 
 def plus_plus(records: Records, count: int, squared: bool, random: np.random.RandomState) -> Array:
@@ -102,20 +107,20 @@ def plus_plus(records: Records, count: int, squared: bool, random: np.random.Ran
         np.maximum(np.minimum(closest[block], distances, out=distances), 0, out=closest[block])
 
     def chances(block: slice) -> Array:
-        costs = _costs(closest[block], unit, squared)
+        costs = costs_of(closest[block], unit, squared)
         return np.multiply(costs, records.relative_weights(block), out=costs)
 
     while len(chosen) < count:
         records.over_nearest(records.take(np.array(chosen[measured:])), lower)
         closest[chosen], measured = 0, len(chosen)
-        unit = 1 / max(float(closest.max()), 1e-300)  # keeps squares in range
+        unit = unit_of(closest)
         is_sampled = records.count > 2 * size
         drawn = _drawn_by_block(records, chances, np.sort(random.uniform(size=size)) if is_sampled else np.zeros(1))
         if drawn is None:  # every record lies on a centre
             return filled_up(np.array(chosen), count)
         if is_sampled:
             rows, repeats = np.unique(drawn, return_counts=True)
-            sample = Records(records.take(rows), records.measure, repeats / _costs(closest[rows], unit, squared))
+            sample = Records(records.take(rows), records.measure, repeats / costs_of(closest[rows], unit, squared))
         else:
             rows, sample = np.arange(records.count), records.weighted(np.ascontiguousarray(records.relative_weights()))
         for row in _greedy(sample, closest[rows], unit, squared, tries, random):

@@ -46,12 +46,15 @@ def row_chunks(table: Any) -> list[tuple[Any, int, int]]:
     return list(zip(table.to_delayed().ravel(), np.cumsum([0, *sizes[:-1]]).tolist(), sizes, strict=True))
 
 
-def reduced(merge: Callable[..., Any], parts: list[Any]) -> Any:
-    """Delayed parts merged in a fixed tree, so that the result does not depend on which worker was first."""
+def reduced(merge: Callable[..., Any], parts: list[Any], *settings: Any) -> Any:
+    """Delayed parts merged in a fixed tree, so that the result does not depend on which worker was first.
+
+    `merge` takes the `settings`, and then some parts.
+    """
     import dask
 
     while len(parts) > 1:
-        parts = [dask.delayed(merge)(*parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
+        parts = [dask.delayed(merge)(*settings, *parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
     return parts[0]
 
 

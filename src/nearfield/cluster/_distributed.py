@@ -15,6 +15,7 @@ from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.objective import as_float
 from nearfield._algorithms.passes import InMemory, Outcome, added_outcomes, farthest_of
 from nearfield._algorithms.records import Records
+from nearfield._algorithms.sampling import importances, priority_sample
 from nearfield._api.learning import read_records
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights
@@ -22,6 +23,8 @@ from nearfield._inputs.chunked import reduced, row_chunks, rows_from
 from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
+
+_LEAST_DRAWN, _LEAST_PER_CLUSTER = 256, 16  # from a chunk, however small its share
 
 
 class Chunk(NamedTuple):
@@ -101,23 +104,56 @@ def _task(function: Callable[..., Any], chunk: Chunk, *more: Any, nout: int | No
     return dask.delayed(function, nout=nout)(chunk.metric, chunk.cells, chunk.weights, chunk.first_row, *more)
 
 
-def _draw(metric: Any, cells: Array, weights: Array | None, first_row: int, share: float, seed: int) -> Any:
-    own = sample_weights(None, len(cells)) if weights is None else weights
+class _Sample(NamedTuple):
+    """Weighted records that stand for `counted` of them."""
+
+    cells: Array
+    weights: Array
+    counted: int
+    seed: int
+    """For the next draw from it, so that no draw depends on the order in which tasks run."""
+
+
+def _thinned(share: float, clusters: int, records: Records, counted: int, seed: int) -> _Sample:
+    """The records if they are few, and else a sample for a `share` of those that they stand for."""
+    size = max(math.ceil(share * counted), _LEAST_DRAWN, _LEAST_PER_CLUSTER * clusters)
+    if records.count <= size:
+        return _Sample(records.table[:], records.weights, counted, seed)
+    random = np.random.RandomState(seed)
+    rows, factors = priority_sample(
+        importances(records, clusters, records.measure.geometry.squares, random), size, random
+    )
+    return _Sample(records.take(rows), records.weights[rows] * factors, counted, random.randint(1 << 31))
+
+
+def _draw(metric: Any, cells: Array, weights: Array | None, first_row: int, thin: Any, seed: int) -> _Sample:
     with rows_from(X=first_row):
-        read_records(cells, metric[0], metric[1], own)
-    rows = np.flatnonzero(own)
-    rows = np.sort(np.random.default_rng(seed).choice(rows, math.ceil(share * len(rows)), replace=False))
-    return cells[rows], own[rows]
+        whole = read_records(cells, metric[0], metric[1], sample_weights(None, len(cells)))
+    if weights is not None and not weights.any():
+        return _Sample(cells[:0], weights[:0], 0, seed)
+    records = whole if weights is None else Counted(whole.weighted(weights)).records
+    return thin(records, records.count, seed)
 
 
-def drawn_sample(chunks: list[Chunk], size: int, random: np.random.RandomState) -> tuple[Array, Array]:
-    """About `size` records that have weight, and their weights. The same pass checks every record."""
-    import dask
+def _pooled(metric: Any, thin: Any, *parts: _Sample) -> _Sample:
+    cells, weights, counts, seeds = zip(*parts, strict=True)
+    if not any(counts):
+        return parts[0]
+    return thin(
+        read_records(np.concatenate(cells), metric[0], metric[1], np.concatenate(weights)), sum(counts), seeds[0]
+    )
 
-    share = min(size / sum(chunk.counted for chunk in chunks), 1)
-    seeds = random.randint(1 << 31, size=len(chunks)).tolist()
-    parts = dask.compute(*(_task(_draw, chunk, share, seed) for chunk, seed in zip(chunks, seeds, strict=True)))
-    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+def drawn_sample(chunks: list[Chunk], size: int, clusters: int, random: np.random.RandomState) -> tuple[Array, Array]:
+    """About `size` records that stand for all, and their weights. The same pass checks every record.
+
+    Each chunk gives enough to show its own `clusters`. Of many chunks that is too much, so samples are pooled and
+    drawn from again.
+    """
+    thin = functools.partial(_thinned, size / sum(chunk.counted for chunk in chunks), clusters)
+    seeds = iter(random.randint(1 << 31, size=sum(chunk.counted > 0 for chunk in chunks)).tolist())
+    parts = [_task(_draw, chunk, thin, next(seeds) if chunk.counted else 0) for chunk in chunks]
+    return reduced(_pooled, parts, chunks[0].metric, thin).compute()[:2]
 
 
 class OnWorkers:

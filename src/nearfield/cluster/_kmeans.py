@@ -153,7 +153,9 @@ class KMeans(Centred):
         learned = learn_metric(Chunked(X, "X"), self.metric, self.metric_params, weights)
         self.effective_metric_, self.effective_metric_params_ = learned
         chunks = chunks_of(X, weights, learned)
-        sample, sample_weight = drawn_sample(chunks, max(_SAMPLE, _SAMPLE_PER_CLUSTER * clusters), random)
+        size = max(_SAMPLE, _SAMPLE_PER_CLUSTER * clusters)
+        # With given centres the sample need show no clusters, and is quicker to draw.
+        sample, sample_weight = drawn_sample(chunks, size, clusters if self._starts_at_random() else 1, random)
         rows = np.arange(max(len(sample), clusters)) % len(sample)  # too few have weight: repeat them
         sample, sample_weight = self._checked(sample[rows], reset=True), sample_weight[rows]
         centres = self._centres(self._records(sample, sample_weight, learn=False))

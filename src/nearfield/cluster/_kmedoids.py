@@ -10,6 +10,7 @@ from nearfield._algorithms.lloyd import Fit
 from nearfield._algorithms.medoids import faster_pam, medoid_fit
 from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
+from nearfield._algorithms.sampling import importances, priority_sample
 from nearfield._algorithms.seeding import filled_up
 from nearfield._api.ranking import is_precomputed, ready_columns
 from nearfield._engine.lookup import Lookup
@@ -60,8 +61,8 @@ class KMedoids(Centred):
     n_init : int or "auto"
         The best of this many starts is kept. "auto" is 2e8 / records², from 1 to 10.
     sample_size : int, optional
-        Run each start on a sample of this many records, and judge it on them all (CLARA). It is required above
-        100,000 records.
+        Run each start on a sample of this many records, and judge it on them all (CLARA). The sample is drawn by
+        cost and weighted, so it misses no small, far group. It is required above 100,000 records.
     max_iter : int
         The most passes over the records in one start.
 
@@ -120,14 +121,16 @@ class KMedoids(Centred):
             ways = _both_ways(records)
             fits = (run(*ways, given) for _ in range(starts if given is None else 1))
             return min(fits, key=lambda fit: fit.objective)
-        best = None
-        for _ in range(starts):  # each sample holds the best medoids so far
-            kept = given if best is None else best.centers
-            rows = random.choice(records.count, size, replace=False)
-            rows = np.union1d(rows, rows[:0] if kept is None else kept)
+        best, importance = None, importances(records, clusters, False, random)
+        for _ in range(starts):
+            kept, own = given if best is None else best.centers, importance.copy()
+            if kept is not None:  # each sample holds the best medoids so far
+                own[kept] = np.inf
+            rows, factors = priority_sample(own, size, random)
+            sample = Records(records.take(rows), records.measure, records.relative_weights()[rows] * factors)
             start = rows.searchsorted(given) if best is None and given is not None else None
             with renumbered(X=rows.item):
-                found = run(*_both_ways(records.subset(rows)), start)
+                found = run(*_both_ways(sample), start)
             fit = medoid_fit(records, rows[found.centers], found.iterations)
             best = fit if best is None or fit.objective < best.objective else best
         assert best is not None
