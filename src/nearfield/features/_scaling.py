@@ -12,12 +12,25 @@ from nearfield._engine.symbolic import Value
 from nearfield._inputs.numbers import FLOAT64, Lazy, working_dtype
 from nearfield._inputs.tables import dense, is_sparse
 
+_MOST_DRAG = 100  # typical distances from the median; a float32 shifted by more keeps under five digits of them
+
 
 def _standard(cells: Array, weights: Array) -> tuple[Any, Any]:
     shares, offsets = weights / weights.sum(), cells - cells[0]  # so a constant column is exactly 0
     shift = (shares * offsets).sum()
     reach = np.abs(offsets).max() or 1
     return cells[0] + shift, reach * np.sqrt((shares * ((offsets - shift) / reach) ** 2).sum())
+
+
+def _undragged(mean: float, cells: Array) -> float:
+    """The median if far cells have dragged the mean so far from the rest that, shifted by it, they would merge."""
+    median = np.quantile(cells, 0.5)
+    apart = np.abs(cells[cells != median] - median)
+    return (
+        float(median)
+        if len(apart) and abs(mean - median) / _MOST_DRAG > np.quantile(apart, 0.5, method="lower")
+        else mean
+    )
 
 
 def _robust(cells: Array, weights: Array) -> tuple[Any, Any]:
@@ -48,8 +61,11 @@ def _sparse_deviations(table: Table, weights: Array) -> Array:
         return reach * np.sqrt(squares / total)
 
 
-def learn_scaling(table: Table, weights: Array, kind: str) -> tuple[Array, Array]:
-    """From the cells that are present and have weight. A column with no spread keeps its unit."""
+def learn_scaling(table: Table, weights: Array, kind: str, any_shift: bool = False) -> tuple[Array, Array]:
+    """From the cells that are present and have weight. A column with no spread keeps its unit.
+
+    `any_shift` says that the metric gives the same distances whatever the shift.
+    """
     weights, columns = weights / weights.max(), table.shape[1]
     shift, scale = np.zeros(columns), np.ones(columns)
     if is_sparse(table):  # a shift would fill it
@@ -63,6 +79,8 @@ def learn_scaling(table: Table, weights: Array, kind: str) -> tuple[Array, Array
             counted = (weights > 0) & ~np.isnan(cells)
             if counted.any():
                 shift[at], scale[at] = (_robust if kind == "robust" else _standard)(cells[counted], weights[counted])
+                if any_shift and kind == "standard":
+                    shift[at] = _undragged(shift[at], cells[counted])
     return shift, np.where(scale > 0, scale, 1)
 
 
