@@ -198,7 +198,8 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
             table = as_numbers(read(X, "X"), "X")
             require_finite(table, "X", missing_allowed=True)
             if kind:
-                self.shift_, self.scale_ = learn_scaling(table, weights, kind)
+                any_shift = getattr(resolve(metric, params), "wants_scaling", False)  # the Minkowski family
+                self.shift_, self.scale_ = learn_scaling(table, weights, kind, any_shift)
             records, params = self._in_scaled_space(table)[:], by_position(params, names_of(X))
         has_gaps = self._fills_gaps and np.isnan(records.data if is_sparse(records) else records).any()
         self._find_centers(
