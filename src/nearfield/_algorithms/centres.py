@@ -17,7 +17,19 @@ from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._reductions.matrix import fill_matrix
 from nearfield._runtime import threads
+from nearfield._runtime.memory import require_room
 from nearfield._runtime.once import cached_property
+
+_COPIES = 8  # of the centres at once: the old, the new, their sums, and the forms in which they are measured
+
+
+def require_room_for_centres(shape: tuple[int, ...], clusters: int) -> None:
+    """Centres are dense, so those of a sparse table of this shape can be far larger than it is."""
+    require_room(
+        _COPIES * clusters * shape[1] * FLOAT64.itemsize,
+        f"{clusters:,} dense centres of {shape[1]:,} columns, with their working copies,",
+        "Use fewer clusters, drop the empty columns, or use KMedoids, whose centres stay sparse.",
+    )
 
 
 class Centres:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfield._algorithms.centres import Centres
 from nearfield._algorithms.lloyd import Fit
+from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array, Measure
 from nearfield._reductions.weights import weigh
 from nearfield._runtime import threads
@@ -58,5 +59,10 @@ def has_collapsed(centres: Centres, fit: Fit) -> bool:
     if not np.bincount(fit.labels, centres.records.weights, len(fit.centers)).all():
         return True
     measure, hard = centres.measure.for_dense, centres.of_labels(fit.labels, fit.centers)
-    soft_apart, hard_apart = (measure.block(measure.rows(each), measure.rows(each))[0] for each in (fit.centers, hard))
-    return bool((soft_apart < hard_apart * _MERGED ** (1 if measure.geometry.squares else 2)).any())
+    both, least = (measure.rows(fit.centers), measure.rows(hard)), _MERGED ** (1 if measure.geometry.squares else 2)
+
+    def has_merged(block: slice) -> bool:
+        soft_apart, hard_apart = (measure.block(rows[block], rows)[0] for rows in both)
+        return bool((soft_apart < hard_apart * least).any())
+
+    return any(map(has_merged, row_blocks(len(hard), 0, len(hard) * measure.dtype.itemsize)))

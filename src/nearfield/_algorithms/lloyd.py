@@ -60,7 +60,7 @@ class _Steps:
             return centers, changed or shifts is None
         # With too few distinct records, a mean's rounding can pass the same copies from cluster to cluster for ever.
         seen = len(self._refills)
-        self._refills.add(hash(np.unique(centers, axis=0).tobytes()))
+        self._refills.add(hash(frozenset(center.tobytes() for center in centers)))
         return centers, len(self._refills) > seen
 
     def next(self, centers: Array, shifts: Array | None) -> tuple[Array, Array, bool]:

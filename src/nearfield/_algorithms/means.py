@@ -9,6 +9,7 @@ from numba import types
 
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.rules import Rule
+from nearfield._engine.blocks import row_blocks
 from nearfield._engine.elementary import positive_power
 from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.measure import Array, Rows
@@ -150,6 +151,13 @@ class Means(Rule):
         given = dense(self.records.table[block])
         return self.measure.for_dense.rows(given) if self.by_direction else as_rows(given, self.measure.dtype)
 
+    def _pieces(self, block: slice) -> list[slice]:
+        """A block of sparse rows is cut by its stored cells, so it is made dense only a piece at a time."""
+        if not is_sparse(self.records.table):
+            return [block]
+        pieces = row_blocks(block.stop - block.start, 0, self.columns * _REAL.itemsize)
+        return [slice(block.start + piece.start, block.start + piece.stop) for piece in pieces]
+
     def origins(self, centers: Array) -> Array:
         origins = aligned_zeros(len(centers), self._padded)
         if not self.by_direction:
@@ -161,19 +169,27 @@ class Means(Rule):
 
     def partial(self, block: slice, labels: Array, origins: Array, rows: Rows | None = None) -> Array:
         sums, add = self._sums(origins), _hard_kernel(self.measure.skips_missing, self.measure.dtype, labels.dtype)
-        add(self.averaged(block, rows), self.records.relative_weights(block), labels[block], origins, sums)
+        for piece in self._pieces(block):
+            add(self.averaged(piece, rows), self.records.relative_weights(piece), labels[piece], origins, sums)
         return sums
 
     def changes(self, block: slice, labels: Array, origins: Array, rows: Rows, moves: Array) -> Array:
         """What `partial` gains as the rows `moves[:, 0]` leave the clusters `moves[:, 1]`."""
         sums, add = self._sums(origins), _hard_kernel(False, self.measure.dtype, labels.dtype, True)
-        add(self.averaged(block, rows), self.records.relative_weights(block), labels[block], origins, sums, moves)
+        for piece in self._pieces(block):
+            own = moves
+            if piece != block:
+                first, stop = piece.start - block.start, piece.stop - block.start
+                own = moves[(first <= moves[:, 0]) & (moves[:, 0] < stop)] - np.array([first, 0], moves.dtype)
+            add(self.averaged(piece, rows), self.records.relative_weights(piece), labels[piece], origins, sums, own)
         return sums
 
     def soft_partial(self, block: slice, shares: Array, m: float, origins: Array) -> Array:
         """Each record counts for every cluster by its share to the power m. `shares` is overwritten."""
         sums, add = self._sums(origins), _soft_kernel(self.measure.skips_missing, self.measure.dtype)
-        add(self.averaged(block), np.ascontiguousarray(self.records.relative_weights(block)), shares, m, origins, sums)
+        for piece in self._pieces(block):
+            own = shares[piece.start - block.start : piece.stop - block.start]
+            add(self.averaged(piece), np.ascontiguousarray(self.records.relative_weights(piece)), own, m, origins, sums)
         return sums
 
     def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:

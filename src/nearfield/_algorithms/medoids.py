@@ -17,6 +17,7 @@ from nearfield._engine.tuning import HANDOFF_NS
 from nearfield._reductions.search import search
 from nearfield._reductions.swaps import swaps_reduction
 from nearfield._runtime import threads
+from nearfield._runtime.memory import require_room
 
 # Fixed, so that the swaps taken depend neither on the threads nor on the CPU.
 _BATCH, _SHARE, _RETRIED = 256, 64, 16
@@ -28,6 +29,9 @@ class _Medoids:
 
     def __init__(self, records: Records, reverse: Records, rows: Array) -> None:
         self.records, self.reverse, self.rows = records, reverse, rows.copy()
+        require_room(
+            2 * 8 * _BATCH * len(rows), f"the tables of swaps for {len(rows):,} medoids", "Use fewer clusters."
+        )
         self.weights = records.weights / records.weights.max()
         self.index, self.distance = records.nearest(records.take(rows), 2)
         self.is_free = self.weights > 0
@@ -37,7 +41,7 @@ class _Medoids:
         """For each candidate, the change in loss from its best swap, and the place of the medoid that would go."""
         measure = self.reverse.measure
 
-        def weigh(share: Array) -> Array:
+        def weigh(share: Array) -> tuple[Array, Array]:
             changes = aligned_zeros(len(self.rows) + 1, _SHARE)
             job = self.index[0], *self.distance, self.weights, changes
             rows = measure.rows(self.reverse.take(share)[:])
@@ -45,12 +49,13 @@ class _Medoids:
                 is_finite = np.isfinite(measure.block(rows, self.reverse.all_rows)[0]).all(axis=1)
                 if not is_finite.all():
                     raise self.records.undefined(int(share[is_finite.argmin()]))
-            return (changes[:-1] + changes[-1])[:, : len(share)]
+            changes = (changes[:-1] + changes[-1])[:, : len(share)]
+            return changes.min(axis=0), changes.argmin(axis=0)
 
         shares = [candidates[start : start + _SHARE] for start in range(0, len(candidates), _SHARE)]
         is_long = len(candidates) * self.records.count * measure.pair_ns > HANDOFF_NS
-        changes = np.hstack(threads.run(weigh, shares, is_long))
-        return changes.min(axis=0), changes.argmin(axis=0)
+        least, places = zip(*threads.run(weigh, shares, is_long), strict=True)
+        return np.concatenate(least), np.concatenate(places)
 
     def swap(self, place: int, row: int) -> None:
         """Only the records that the newcomer is near, or that lose one of their two, need a new search."""

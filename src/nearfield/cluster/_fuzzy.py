@@ -6,7 +6,7 @@ from typing import Any, Self
 from sklearn.exceptions import ConvergenceWarning
 
 import nearfield as nf
-from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.centres import Centres, require_room_for_centres
 from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.fuzzy import fuzzy_means, has_collapsed, membership_power
 from nearfield._algorithms.lloyd import Fit, lloyd
@@ -102,6 +102,7 @@ class FuzzyCMeans(Centred):
                 f"the centre of metric {self.metric!r} is not a mean. Use KMedoids, and then nearfield.membership."
             )
         clusters, random = cluster_count(self.n_clusters, records.count), random_source(self.random_state)
+        require_room_for_centres(records.table.shape, clusters)
         counted = Counted(records, clusters)
         with (
             progress.verbose(self.verbose),

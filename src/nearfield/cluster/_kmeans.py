@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.centres import Centres, require_room_for_centres
 from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._algorithms.records import Records
@@ -13,6 +13,7 @@ from nearfield._inputs.checks import whole_number
 from nearfield._inputs.chunked import Chunked, whole_rows
 from nearfield._inputs.tables import is_dask, is_sparse
 from nearfield._runtime import progress
+from nearfield._runtime.memory import require_room
 from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centred import Centred
 from nearfield.cluster._distributed import OnWorkers, chunked_weights, chunks_of, drawn_sample
@@ -105,11 +106,12 @@ class KMeans(Centred):
             random_state,
         )
 
-    def _centres(self, records: Records) -> Centres:
+    def _centres(self, records: Records, clusters: int) -> Centres:
         if records.measure.geometry.centre is None:
             raise ValueError(
                 f"metric {self.metric!r} has no centre for k-means to move to. Use KMedoids, which takes any metric."
             )
+        require_room_for_centres(records.table.shape, clusters)
         return Centres(records)
 
     def _best(
@@ -136,7 +138,8 @@ class KMeans(Centred):
             clusters = cluster_count(self.n_clusters, records.count)
             counted = Counted(records, clusters)
             with counted.naming_rows():
-                fit = self._best(self._centres(counted.records), clusters, random_source(self.random_state), on_step)
+                centres = self._centres(counted.records, clusters)
+                fit = self._best(centres, clusters, random_source(self.random_state), on_step)
             fit = fit._replace(labels=counted.labels(fit.labels, fit.centers))
         self._keep(fit)
         self._keep_centers(X, records, fit.centers)
@@ -154,11 +157,17 @@ class KMeans(Centred):
         self.effective_metric_, self.effective_metric_params_ = learned
         chunks = chunks_of(X, weights, learned)
         size = max(_SAMPLE, _SAMPLE_PER_CLUSTER * clusters)
+        drawn = min(size, count)
+        require_room(
+            2 * drawn * X.shape[1] * X.dtype.itemsize,  # in parts, and joined
+            f"the {drawn:,} records that the fit starts from",
+            "Use fewer clusters or fewer columns.",
+        )
         # With given centres the sample need show no clusters, and is quicker to draw.
         sample, sample_weight = drawn_sample(chunks, size, clusters if self._starts_at_random() else 1, random)
         rows = np.arange(max(len(sample), clusters)) % len(sample)  # too few have weight: repeat them
         sample, sample_weight = self._checked(sample[rows], reset=True), sample_weight[rows]
-        centres = self._centres(self._records(sample, sample_weight, learn=False))
+        centres = self._centres(self._records(sample, sample_weight, learn=False), clusters)
         if centres.measure.geometry.centre not in ("mean", "direction"):
             raise ValueError(_MEANS_ONLY)
         start = (

@@ -20,7 +20,7 @@ from nearfield._inputs.checks import whole_number
 from nearfield._inputs.chunked import renumbered
 from nearfield._inputs.decoding import given_rows
 from nearfield._runtime import progress
-from nearfield._runtime.memory import TooLargeError, fits_in_memory, gigabytes
+from nearfield._runtime.memory import TooLargeError, fits_in_memory, gigabytes, require_room
 from nearfield.cluster._base import cluster_count, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centred import Centred
 
@@ -43,7 +43,10 @@ def _both_ways(records: Records) -> tuple[Records, Records]:
     is_whole = isinstance(measure, Lookup) and len(measure.matrix) == records.count
     matrix = measure.matrix if is_whole else records.matrix(_SAMPLE_INSTEAD)  # type: ignore[attr-defined]
     forward = records.looked_up(matrix)
-    return forward, forward if measure.for_dense.symmetric else records.looked_up(matrix.T)
+    if measure.for_dense.symmetric:
+        return forward, forward
+    require_room(size, f"the reverse distances between {records.count:,} records", _SAMPLE_INSTEAD)
+    return forward, records.looked_up(matrix.T)
 
 
 class KMedoids(Centred):

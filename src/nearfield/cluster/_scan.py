@@ -21,6 +21,7 @@ from nearfield.cluster._kmeans import KMeans
 from nearfield.cluster._kmedoids import KMedoids
 
 _MEDOID_SAMPLE = 20_000
+_MOST_REPEATS = 10_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,6 +58,20 @@ def default_clusterer(X: Any, metric: Any, params: Any, weights: Array, random_s
     if centre in ("mean", "direction") or (centre and not is_sparse(X)):
         return KMeans(**settings)
     return KMedoids(sample_size=_MEDOID_SAMPLE, **settings)
+
+
+def _cluster_counts(ks: Iterable[int], count: int) -> list[int]:
+    """Each is checked as it comes, since `ks` may have no end."""
+    counts: set[int] = set()
+    for taken, k in enumerate(ks if isinstance(ks, Iterable) else ()):
+        if (clusters := whole_number(k, "each of ks")) > count:
+            raise ValueError(f"ks goes up to {clusters} or more, but X has only {count} records")
+        if taken - len(counts) > _MOST_REPEATS:
+            raise ValueError("ks keeps repeating itself; list each number of clusters once, such as range(2, 11)")
+        counts.add(clusters)
+    if not counts:
+        raise ValueError(f"ks must list the numbers of clusters to try, such as range(2, 11); got {ks!r}")
+    return sorted(counts)
 
 
 def _elbow(ks: Array, objectives: Array) -> int | None:
@@ -103,11 +118,8 @@ def scan_k(
     5        0.5    0.298148         1
     elbow at k=3
     """
-    if not isinstance(ks, Iterable) or not (counts := sorted({whole_number(k, "each of ks") for k in ks})):
-        raise ValueError(f"ks must list the numbers of clusters to try, such as range(2, 11); got {ks!r}")
     count = count_records(X)
-    if counts[-1] > count:
-        raise ValueError(f"ks goes up to {counts[-1]}, but X has only {count} records")
+    counts = _cluster_counts(ks, count)
     weights = sample_weights(sample_weight, count)
     template = default_clusterer(X, metric, metric_params, weights, random_state)
     metric, params = template.metric, template.metric_params

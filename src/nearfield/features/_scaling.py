@@ -11,7 +11,9 @@ from nearfield._engine.staging import Pointer, along_row
 from nearfield._engine.symbolic import Value
 from nearfield._inputs.numbers import FLOAT64, Lazy, working_dtype
 from nearfield._inputs.tables import dense, is_sparse
+from nearfield._runtime.memory import require_room
 
+_COLUMN_BYTES = 80  # ten sums and results, even for a column of a sparse table that holds nothing
 _MOST_DRAG = 100  # typical distances from the median; a float32 shifted by more keeps under five digits of them
 
 
@@ -67,6 +69,9 @@ def learn_scaling(table: Table, weights: Array, kind: str, any_shift: bool = Fal
     `any_shift` says that the metric gives the same distances whatever the shift.
     """
     weights, columns = weights / weights.max(), table.shape[1]
+    require_room(
+        _COLUMN_BYTES * columns, f"the statistics of {columns:,} columns", "Drop the empty ones, or use scale=None."
+    )
     shift, scale = np.zeros(columns), np.ones(columns)
     if is_sparse(table):  # a shift would fill it
         if kind == "robust":
