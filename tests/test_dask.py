@@ -214,3 +214,31 @@ def test_errors_that_name_the_argument():
         nf.membership(lazy, X[:3], out=np.empty((len(X), 3)))
     with pytest.raises(TypeError, match="dense chunks"):
         cluster.KMeans(2).fit(lazy.map_blocks(sparse.csr_array))
+
+
+@pytest.mark.slow
+def test_query_planning():
+    code = """
+        import dask
+        dask.config.set({"array.query-planning": True})
+        import dask.array as da, numpy as np
+        from numpy.testing import assert_allclose, assert_array_equal
+        import nearfield as nf
+        from nearfield.cluster import KMeans
+
+        X, weights = np.random.default_rng(0).normal(size=(90, 3)), np.arange(90) % 3
+        lazy = (da.from_array(X / 2, (40, 2)) * 2).persist()
+        for function in (nf.cdist, nf.membership, lambda *tables: nf.nearest_two(*tables).gap):
+            for tables in ((lazy, X[:5]), (lazy, lazy[:5]), (X, lazy[:5])):
+                assert_array_equal(function(*tables).compute(), function(X, X[:5]), strict=True)
+        assert_array_equal(nf.kneighbors(lazy, k=2).index.persist()[7:].compute(), nf.kneighbors(X, k=2).index[7:])
+        # Results of one shape must not be taken for each other.
+        difference = nf.cdist(lazy, X[:2]) - nf.cdist(lazy, X[2:4])
+        assert_array_equal(difference.compute(), nf.cdist(X, X[:2]) - nf.cdist(X, X[2:4]))
+        model, expected = (KMeans(3, metric="seuclidean", init=X[:3]) for _ in range(2))
+        model.fit(lazy, sample_weight=da.from_array(weights, 25))
+        assert_allclose(model.cluster_centers_, expected.fit(X, sample_weight=weights).cluster_centers_, atol=1e-12)
+        assert_array_equal(model.labels_.compute(), expected.labels_)
+        print("done")
+    """
+    assert python(code).endswith("done")

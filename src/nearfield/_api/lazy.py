@@ -4,6 +4,7 @@ import copy
 import functools
 import operator
 import uuid
+from collections import UserDict
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from nearfield._api.ranking import require_centers
 from nearfield._engine.measure import Array
-from nearfield._inputs.chunked import Chunked, row_chunks, rows_from, whole_rows
+from nearfield._inputs.chunked import Chunked, delayed_chunks, row_chunks, rows_from, whole_rows
 from nearfield._inputs.tables import as_numbers, is_dask, read
 from nearfield._metrics.base import Estimated, Purpose
 from nearfield._metrics.binding import bind
@@ -34,6 +35,17 @@ def _picked(result: Any, path: tuple[Any, ...]) -> Any:
     return functools.reduce(operator.getitem, path, result).T if path else result
 
 
+class _NamedGraph(UserDict[Any, Any]):
+    """A graph that Dask knows by its name, and not by hashing all the data in it."""
+
+    def __init__(self, graph: Any, name: str) -> None:
+        super().__init__(graph)
+        self._name = name
+
+    def __dask_tokenize__(self) -> str:
+        return self._name
+
+
 def joined(parts: list[tuple[Any, int]], like: Array, *path: Any) -> Any:
     """One array of what lies at `path` in each delayed part. Dask's slices would take more tasks, and copy."""
     import dask.array as da
@@ -42,7 +54,16 @@ def joined(parts: list[tuple[Any, int]], like: Array, *path: Any) -> Any:
     name, pick = f"nearfield-{uuid.uuid4().hex}", functools.partial(_picked, path=path)
     layer = {(name, at, *[0] * (like.ndim - 1)): (pick, part.key) for at, (part, _) in enumerate(parts)}
     graph = HighLevelGraph.from_collections(name, layer, [part for part, _ in parts])
-    return da.Array(graph, name, (tuple(size for _, size in parts), *zip(like.shape[1:])), meta=like)
+    chunks = tuple(size for _, size in parts), *zip(like.shape[1:])
+    if hasattr(da.Array, "to_delayed"):
+        return da.Array(graph, name, chunks, meta=like)
+    # Under `array.query-planning` there is no constructor from a graph, and no `from_delayed`. But any collection can
+    # be rebuilt on another graph that has its keys, as `persist` does.
+    blank, axes = da.empty(tuple(map(sum, chunks)), chunks=chunks, dtype=like.dtype), range(like.ndim)
+    rebuild, settings = da.blockwise(
+        np.asarray, tuple(axes), blank, tuple(axes), name=name, meta=like
+    ).__dask_postpersist__()
+    return rebuild(_NamedGraph(graph, name), *settings)
 
 
 def by_chunk(function: Any, X: Any, like: Array | None = None) -> Any:
@@ -126,4 +147,4 @@ def lazy_membership(membership: Callable[..., Array], X: Any, centers: Any, metr
         return by_chunk(functools.partial(weigh, centers=centers), X)
     stand_ins = stand_in(whole_rows(X, "X") if is_dask(X) else X), stand_in(centers)
     like = np.empty((0, centers.shape[0]), bind(stand_ins, ("X", "centers"), metric, params, Purpose.RANK)[2].dtype)
-    return by_chunk(dask.delayed(functools.partial)(weigh, centers=centers.rechunk(-1).to_delayed().item()), X, like)
+    return by_chunk(dask.delayed(functools.partial)(weigh, centers=delayed_chunks(centers.rechunk(-1))[0]), X, like)

@@ -36,6 +36,19 @@ def whole_rows(given: Any, name: str) -> Any:
     return given.rechunk({1: -1})
 
 
+def delayed_chunks(array: Any) -> list[Any]:
+    """The chunks of a Dask array that is cut along its rows alone."""
+    if hasattr(array, "to_delayed"):
+        return list(array.to_delayed().ravel())
+    # Under `array.query-planning` an array has only the protocol of all collections.
+    from dask.delayed import Delayed
+    from dask.highlevelgraph import HighLevelGraph
+
+    array, layer = array.optimize(), f"delayed-{array.name}"
+    graph = HighLevelGraph.from_collections(layer, array.__dask_graph__())
+    return [Delayed(key if array.ndim == 1 else key[0], graph, layer=layer) for key in array.__dask_keys__()]
+
+
 def row_chunks(table: Any) -> list[tuple[Any, int, int]]:
     """Each chunk as a delayed value, with its first row and its number of rows. A table in memory is one, as it is."""
     import dask
@@ -43,7 +56,7 @@ def row_chunks(table: Any) -> list[tuple[Any, int, int]]:
     if not is_dask(table):
         return [(dask.delayed(table, traverse=False), 0, count_records(table))]
     sizes = table.chunks[0]
-    return list(zip(table.to_delayed().ravel(), np.cumsum([0, *sizes[:-1]]).tolist(), sizes, strict=True))
+    return list(zip(delayed_chunks(table), np.cumsum([0, *sizes[:-1]]).tolist(), sizes, strict=True))
 
 
 def reduced(merge: Callable[..., Any], parts: list[Any], *settings: Any) -> Any:
@@ -100,10 +113,9 @@ class Chunked(Lazy):
         own = (
             [None] * array.numblocks[0]
             if weights is None
-            else da.asarray(weights).rechunk(array.chunks[:1]).to_delayed()
+            else delayed_chunks(da.asarray(weights).rechunk(array.chunks[:1]))
         )
         tasks = [
-            dask.delayed(_on_blocks)(function, size, *each)
-            for each in zip(array.to_delayed().ravel(), own, strict=True)
+            dask.delayed(_on_blocks)(function, size, *each) for each in zip(delayed_chunks(array), own, strict=True)
         ]
         return [result for results in dask.compute(*tasks) for result in results]

@@ -19,7 +19,7 @@ from nearfield._algorithms.sampling import importances, priority_sample
 from nearfield._api.learning import read_records
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights
-from nearfield._inputs.chunked import reduced, row_chunks, rows_from
+from nearfield._inputs.chunked import delayed_chunks, reduced, row_chunks, rows_from
 from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
@@ -88,7 +88,7 @@ def chunks_of(X: Any, weights: Any, metric: Any) -> list[Chunk]:
 
     own, counts = [None] * X.numblocks[0], X.chunks[0]
     if weights is not None:
-        own = weights.to_delayed()
+        own = delayed_chunks(weights)
         counts = dask.compute(*map(dask.delayed(np.count_nonzero), own))
     shipped = dask.delayed(metric, traverse=False)
     return [
