@@ -242,3 +242,10 @@ def test_query_planning():
         print("done")
     """
     assert python(code).endswith("done")
+
+
+def test_a_host_that_raises_on_underflow():
+    lazy, model = da.from_array(np.array([[0], [1e-200], [3e-200], [1], [2.0]]), 2), cluster.KMeans(3, random_state=0)
+    with np.errstate(all="raise"):
+        assert model.fit(lazy, sample_weight=[1e10, 1e-300, 1, 1e10, 1e10]).inertia_ == 0
+        assert len(set(model.labels_.compute())) == 3

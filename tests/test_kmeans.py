@@ -282,3 +282,15 @@ def test_copies_do_not_pass_between_clusters_for_ever(metric):
 
 def test_a_record_of_no_weight_does_not_count_in_the_score():
     assert KMeans(2, init=[[0], [5]]).fit([[0], [1], [5], [6]]).score([[0], [1e170]], sample_weight=[1, 0]) == -0.25
+
+
+@pytest.mark.parametrize("model", [KMeans(2), FuzzyCMeans(2, m=1.01), KMedoids(2), KMedoids(2, sample_size=4)])
+def test_a_host_that_raises_on_underflow(model):
+    X, weights = (
+        np.array([[0], [1e-200], [3e-200], [1], [1.5], [1.75]]),
+        np.array([1e10, 1e-300, 1, 1e10, 1e10, 1e-200]),
+    )
+    expected = model.set_params(random_state=0).fit(X, sample_weight=weights).score(X, sample_weight=weights)
+    with np.errstate(all="raise"):
+        assert model.fit(X, sample_weight=weights).score(X, sample_weight=weights) == expected
+        assert sorted(kmeans_plusplus(X, 2, sample_weight=weights, random_state=0)[1] > 2) == [False, True]

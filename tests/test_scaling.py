@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from nearfield.features import CentroidFeatures
@@ -23,3 +24,10 @@ def test_the_shift_stays_the_mean_for_ordinary_columns_and_where_it_matters():
     X[0] = 1e12
     model = CentroidFeatures(centers=X[:2], metric="cosine", scale="standard").fit(X)
     assert_allclose(model.shift_, X.mean(axis=0), rtol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_host_that_raises_on_underflow(form):
+    X = np.array([[0], [1e-300], [1e10], [-1e10]])
+    with np.errstate(all="raise"):
+        assert_allclose(CentroidFeatures(2).fit(form(X), sample_weight=[1, 1e-300, 1, 1]).scale_, 1e10 * (2 / 3) ** 0.5)

@@ -20,6 +20,7 @@ def _scaled(values: Array) -> tuple[Array, int]:
     return np.multiply(values, 2.0**-exponent, dtype=np.float64), exponent
 
 
+@np.errstate(under="ignore")
 def total_cost(distances: Array, weights: Array, squares: bool = False) -> Fraction:
     """The weighted sum of the distances, or of their squares. A record of weight 0 may be at any distance."""
     (costs, unit), (weights, weight_unit) = _scaled(np.where(weights > 0, distances, 0)), _scaled(weights)

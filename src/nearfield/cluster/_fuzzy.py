@@ -3,6 +3,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 import nearfield as nf
@@ -108,6 +109,7 @@ class FuzzyCMeans(Centred):
             progress.verbose(self.verbose),
             progress.bar("FuzzyCMeans", None, "iterations") as on_step,
             counted.naming_rows(),
+            np.errstate(under="ignore"),
         ):
             centres = Centres(counted.records)
             centers = [self._start(centres, clusters, random) for _ in range(starts if self._starts_at_random() else 1)]
@@ -133,5 +135,6 @@ class FuzzyCMeans(Centred):
         """Each record's weight for each cluster. Rows sum to 1, but are not probabilities."""
         return self._with_metric(nf.membership, *self._tables(X), q=self.q_, on_zero=self.on_zero)
 
+    @np.errstate(under="ignore")
     def _objective(self, X: Any, weights: Array) -> Fraction:
         return super()._objective(X, weights * self.membership(X).max(axis=1) ** (self.m_ - 1))

@@ -130,7 +130,11 @@ class KMeans(Centred):
         """Find the centres. `y` is ignored. For a Dask array, see :doc:`/scaling`."""
         whole_number(self.max_iter, "max_iter")
         non_negative(self.tol, "tol")
-        with progress.verbose(self.verbose), progress.bar("KMeans", None, "iterations") as on_step:
+        with (
+            progress.verbose(self.verbose),
+            progress.bar("KMeans", None, "iterations") as on_step,
+            np.errstate(under="ignore"),
+        ):
             if is_dask(X):
                 return self._fit_on_workers(whole_rows(X, "X"), sample_weight, on_step)
             X = self._checked(X, reset=True)
@@ -141,9 +145,10 @@ class KMeans(Centred):
                 centres = self._centres(counted.records, clusters)
                 fit = self._best(centres, clusters, random_source(self.random_state), on_step)
             fit = fit._replace(labels=counted.labels(fit.labels, fit.centers))
+            sizes = records.cluster_weights(fit.labels, clusters)
         self._keep(fit)
         self._keep_centers(X, records, fit.centers)
-        warn_if_fewer(records.cluster_weights(fit.labels, len(fit.centers)), len(fit.centers))
+        warn_if_fewer(sizes, clusters)
         return self
 
     def _fit_on_workers(self, X: Any, sample_weight: Any, on_step: Callable[[int], Any]) -> Self:

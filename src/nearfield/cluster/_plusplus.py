@@ -40,8 +40,9 @@ def kmeans_plusplus(
     records = model._records(X, sample_weight)
     clusters = cluster_count(n_clusters, records.count)
     counted = Counted(records, clusters)
-    centres, squares = model._centres(counted.records, clusters), records.measure.geometry.squares
-    drawn = counted.in_whole(plus_plus(counted.records, clusters, squares, random_source(random_state)))
-    rows = filled_up(np.array(list(dict.fromkeys(drawn))), clusters)  # they repeat if too few have weight
-    model._keep_centers(X, records, centres.completed(dense(records.take(rows)[:]).astype(centres.dtype)))
+    with np.errstate(under="ignore"):
+        centres, squares = model._centres(counted.records, clusters), records.measure.geometry.squares
+        drawn = counted.in_whole(plus_plus(counted.records, clusters, squares, random_source(random_state)))
+        rows = filled_up(np.array(list(dict.fromkeys(drawn))), clusters)  # they repeat if too few have weight
+        model._keep_centers(X, records, centres.completed(dense(records.take(rows)[:]).astype(centres.dtype)))
     return model.cluster_centers_, rows

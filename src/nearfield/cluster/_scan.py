@@ -74,6 +74,7 @@ def _cluster_counts(ks: Iterable[int], count: int) -> list[int]:
     return sorted(counts)
 
 
+@np.errstate(under="ignore")
 def _elbow(ks: Array, objectives: Array) -> int | None:
     if len(ks) < 3 or not 0 < objectives.max() < np.inf:
         return None

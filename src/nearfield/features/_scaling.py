@@ -63,6 +63,7 @@ def _sparse_deviations(table: Table, weights: Array) -> Array:
         return reach * np.sqrt(squares / total)
 
 
+@np.errstate(under="ignore")
 def learn_scaling(table: Table, weights: Array, kind: str, any_shift: bool = False) -> tuple[Array, Array]:
     """From the cells that are present and have weight. A column with no spread keeps its unit.
 
@@ -113,6 +114,7 @@ class _Scaled(Lazy):
         return self._scale(dense(self.table[rows]))
 
 
+@np.errstate(under="ignore")
 def scaled(table: Table, shift: Array, scale: Array) -> Table:
     """A table whose blocks come scaled."""
     if not is_sparse(table) or shift.any():
