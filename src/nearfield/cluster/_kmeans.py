@@ -8,10 +8,13 @@ from nearfield._algorithms.centres import Centres, require_room_for_centres
 from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._algorithms.records import Records
+from nearfield._api.lazy import stand_in
 from nearfield._api.learning import learn_metric
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.chunked import Chunked, whole_rows
 from nearfield._inputs.tables import is_dask, is_sparse
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import bind
 from nearfield._runtime import progress
 from nearfield._runtime.memory import require_room
 from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
@@ -159,6 +162,8 @@ class KMeans(Centred):
         if is_sparse(X._meta):
             raise TypeError("KMeans.fit needs a Dask array of dense chunks; a sparse array in memory works")
         learned = learn_metric(Chunked(X, "X"), self.metric, self.metric_params, weights)
+        if bind((stand_in(X),), ("X",), *learned, Purpose.RANK)[2].geometry.centre not in ("mean", "direction"):
+            raise ValueError(_MEANS_ONLY)
         self.effective_metric_, self.effective_metric_params_ = learned
         chunks = chunks_of(X, weights, learned)
         size = max(_SAMPLE, _SAMPLE_PER_CLUSTER * clusters)
@@ -173,8 +178,6 @@ class KMeans(Centred):
         rows = np.arange(max(len(sample), clusters)) % len(sample)  # too few have weight: repeat them
         sample, sample_weight = self._checked(sample[rows], reset=True), sample_weight[rows]
         centres = self._centres(self._records(sample, sample_weight, learn=False), clusters)
-        if centres.measure.geometry.centre not in ("mean", "direction"):
-            raise ValueError(_MEANS_ONLY)
         start = (
             self._best(centres, clusters, random, int).centers
             if self._starts_at_random()
