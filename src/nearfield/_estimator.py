@@ -30,7 +30,8 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
     def on_a_draft(self: Any, *arguments: Any, **keywords: Any) -> Any:
         draft = object.__new__(type(self))
         vars(draft).update(vars(self))
-        result = method(draft, *arguments, **keywords)
+        with np.errstate(under="ignore"):  # as by default: no step minds it
+            result = method(draft, *arguments, **keywords)
         self.__dict__ = vars(draft)
         return self if result is draft else result
 

@@ -34,14 +34,14 @@ def _tally(block: Any, weights: Array | None, exact: Any) -> tuple[Array, int, f
     return cells[:1].copy(), len(cells), float(weights.max(initial=0))
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def _offsets(block: Any, weights: Array | None, exact: Any, origin: Array, unit: float) -> tuple[Array, Array, float]:
     cells, weights = _counted(block, weights, exact)
     offsets, weights = (cells - origin).astype(np.float64), weights / unit
     return np.einsum("i,ij->j", weights, offsets), np.abs(offsets).max(axis=0, initial=0), float(weights.sum())
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def _products(
     block: Any, weights: Array | None, exact: Any, about: Any, total: float, correlated: bool
 ) -> tuple[Array, float]:
@@ -58,7 +58,7 @@ def require_room_for_covariance(columns: int) -> None:
     require_room(_SQUARES_HELD * 8 * columns**2, what, "Use fewer columns, or metric='seuclidean'.")
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def moments(tables: Sequence[Table], weights: Any = None, *, correlated: bool = True) -> Moments:
     """Of the pooled rows that are complete, a block at a time, on columns scaled so that no square leaves the range.
 

@@ -109,7 +109,6 @@ class FuzzyCMeans(Centred):
             progress.verbose(self.verbose),
             progress.bar("FuzzyCMeans", None, "iterations") as on_step,
             counted.naming_rows(),
-            np.errstate(under="ignore"),
         ):
             centres = Centres(counted.records)
             centers = [self._start(centres, clusters, random) for _ in range(starts if self._starts_at_random() else 1)]

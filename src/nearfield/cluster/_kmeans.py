@@ -133,11 +133,7 @@ class KMeans(Centred):
         """Find the centres. `y` is ignored. For a Dask array, see :doc:`/scaling`."""
         whole_number(self.max_iter, "max_iter")
         non_negative(self.tol, "tol")
-        with (
-            progress.verbose(self.verbose),
-            progress.bar("KMeans", None, "iterations") as on_step,
-            np.errstate(under="ignore"),
-        ):
+        with progress.verbose(self.verbose), progress.bar("KMeans", None, "iterations") as on_step:
             if is_dask(X):
                 return self._fit_on_workers(whole_rows(X, "X"), sample_weight, on_step)
             X = self._checked(X, reset=True)

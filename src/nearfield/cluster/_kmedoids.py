@@ -151,7 +151,6 @@ class KMedoids(Centred):
             progress.verbose(self.verbose),
             progress.bar("KMedoids", None, "candidates") as on_step,
             counted.naming_rows(),
-            np.errstate(under="ignore"),
         ):
             best = self._best(counted.records, clusters, start, on_step)
         # Rows of weight 0 make up the number if too few have weight.
