@@ -13,16 +13,18 @@ from nearfield.cluster import DBSCAN
 
 
 def assert_dbscan(model, X, distances, weights=None):
-    """scikit-learn's core records, their clusters and its noise; borders go to the nearest core record."""
+    """scikit-learn's cores, clusters and noise among the records with weight; borders go to the nearest core."""
     model.fit(X, sample_weight=weights)
+    weights = np.ones(len(distances)) if weights is None else weights
+    kept = np.flatnonzero(weights)
     theirs = cluster.DBSCAN(model.eps, min_samples=model.min_samples, metric="precomputed").fit(
-        distances.astype(float), sample_weight=weights
+        distances[np.ix_(kept, kept)].astype(float), sample_weight=weights[kept]
     )
-    cores = theirs.core_sample_indices_
+    cores, labels = kept[theirs.core_sample_indices_], theirs.labels_[theirs.core_sample_indices_]
     assert_array_equal(model.core_sample_indices_, cores)
-    assert_array_equal(model.labels_[cores], theirs.labels_[cores])
-    nearest = cores[distances[:, cores].argmin(axis=1)]
-    assert_array_equal(model.labels_, np.where(theirs.labels_ < 0, -1, theirs.labels_[nearest]))
+    assert_array_equal(model.labels_[kept] < 0, theirs.labels_ < 0)
+    to_cores = distances[:, cores].astype(float)
+    assert_array_equal(model.labels_, np.where(to_cores.min(axis=1) > model.eps, -1, labels[to_cores.argmin(axis=1)]))
     assert_array_equal(model.predict(X), model.labels_)
 
 
@@ -73,3 +75,9 @@ def test_memory_is_linear_when_everything_is_a_neighbour():
     tracemalloc.stop()
     assert not labels.any()
     assert peak < 8000**2 / 10
+
+
+def test_a_record_of_weight_0_links_nothing():
+    model = DBSCAN(1, min_samples=2).fit([[0], [0.1], [1], [1.9], [2]], sample_weight=[1, 1, 0, 1, 1])
+    assert model.labels_[[0, 1, 3, 4]].tolist() == [0, 0, 1, 1]
+    assert model.core_sample_indices_.tolist() == [0, 1, 3, 4]

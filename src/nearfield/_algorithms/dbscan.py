@@ -12,7 +12,7 @@ from nearfield._engine.measure import Array, Measure, Table
 from nearfield._engine.tuning import BLOCK_BYTES
 from nearfield._reductions.density import counting_reduction, linking_reduction
 from nearfield._reductions.matrix import resident
-from nearfield._reductions.radius import for_threshold
+from nearfield._reductions.radius import for_threshold, largest_within
 from nearfield._reductions.search import search
 from nearfield._reductions.splitting import record_blocks, tree_blocks, tree_of
 
@@ -82,6 +82,7 @@ def dbscan(records: Records, eps: float, min_samples: float, on_step: Callable[[
     """The core records' rows, and every record's label."""
     measure, radius = for_threshold(records.measure, eps)
     core_rows = _core_rows(records, measure, radius, min_samples * (1 - 1e-12))  # ten weights of 0.1 make 1
+    core_rows = core_rows[records.weights[core_rows] > 0]  # or it could link clusters, though it counts for nothing
     labels, cores = np.full(records.count, -1), records.subset(core_rows)
     on_step(1)
     if len(core_rows):
@@ -91,6 +92,6 @@ def dbscan(records: Records, eps: float, min_samples: float, on_step: Callable[[
     if len(core_rows) and len(rest):
         outside: Table = records.take(rest)
         index, distance, _ = search(outside, cores.table, records.measure, 1)
-        labels[rest] = labels_near(index[0], distance[0], labels[core_rows], eps)
+        labels[rest] = labels_near(index[0], distance[0], labels[core_rows], largest_within(eps, records.measure))
     on_step(1)
     return core_rows, labels

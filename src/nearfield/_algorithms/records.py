@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nearfield._algorithms.symmetry import least_symmetric
 from nearfield._engine.blocks import row_blocks
 from nearfield._engine.lookup import Lookup, row_numbers
 from nearfield._engine.measure import Array, Measure, Rows, Table
@@ -14,7 +15,7 @@ from nearfield._inputs.tables import dense, file_span, take_rows
 from nearfield._reductions.matrix import fill_condensed, fill_matrix, resident
 from nearfield._reductions.search import search, search_rows
 from nearfield._runtime import threads
-from nearfield._runtime.memory import allocate
+from nearfield._runtime.memory import allocate, require_room
 from nearfield._runtime.once import cached_property, imported
 
 _Result = TypeVar("_Result")
@@ -113,6 +114,7 @@ class Records:
         """All the distances, which must be finite. If `symmetric`, the upper triangle stands for both."""
         matrix = allocate((self.count, self.count), self.measure.dtype, advice)
         if symmetric and not self.measure.parallel:  # spare a slow function half its calls
+            require_room(1.5 * matrix.nbytes, "the distances, condensed and square,", advice)
             squareform = imported("scipy.spatial.distance").squareform
             condensed = np.empty(self.count * (self.count - 1) // 2, matrix.dtype)
             fill_condensed(self.table, self.measure, condensed)
@@ -125,17 +127,19 @@ class Records:
         return matrix
 
     def require_symmetric(self) -> None:
-        """Where the metric does not declare it, try it on a sample."""
+        """Where the metric does not declare it, try it on a sample, or on the whole of a ready matrix."""
         if self.measure.for_dense.symmetric:
             return
-        rows = np.unique(np.linspace(0, self.count - 1, 256 if self.measure.parallel else 16).astype(np.intp))
-        sample = self.subset(rows).matrix("")
-        apart = np.abs(sample - sample.T)
-        if apart.max() > 1e-5 * np.abs(sample).max():
-            i, j = np.unravel_index(apart.argmax(), apart.shape)
+        if isinstance(self.measure, Lookup):
+            rows, matrix = np.arange(self.count), self.measure.converted
+        else:
+            rows = np.unique(np.linspace(0, self.count - 1, 256 if self.measure.parallel else 16).astype(np.intp))
+            matrix = self.subset(rows).matrix("")
+        if pair := least_symmetric(matrix):
+            i, j = pair
             raise ValueError(
-                f"the metric must be symmetric, but d({rows[i]}, {rows[j]}) = {sample[i, j]:g} and "
-                f"d({rows[j]}, {rows[i]}) = {sample[j, i]:g}. Average the two, or use KMedoids."
+                f"the metric must be symmetric, but d({rows[i]}, {rows[j]}) = {matrix[i, j]:g} and "
+                f"d({rows[j]}, {rows[i]}) = {matrix[j, i]:g}. Average the two, or use KMedoids."
             )
 
     def coordinates(self, block: slice, origin: Any = 0) -> Array:

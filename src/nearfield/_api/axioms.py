@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._api.ranking import is_precomputed, ready_distances
+from nearfield._api.precomputed import is_precomputed, ready_distances
 from nearfield._engine.formula import Formula, Given
+from nearfield._engine.lookup import Ready
 from nearfield._engine.measure import Array, Table, Tiled
 from nearfield._engine.symbolic import lesser
 from nearfield._inputs.checks import whole_number
@@ -114,15 +115,17 @@ def check_metric(metric: Any, X: Any, *, max_records: int = 1000, **params: Any)
     """
     max_records = whole_number(max_records, "max_records")
     ready = is_precomputed(metric)
-    records, _, measure = (
-        ready_distances(X, params) if ready else bind((X,), ("X",), metric, params, Purpose.CONDENSED, FLOAT64)
+    records, others, measure = (
+        ready_distances(X, params, takes_graph=False)
+        if ready
+        else bind((X,), ("X",), metric, params, Purpose.CONDENSED, FLOAT64)
     )
     count = records.shape[0]
-    if not count or (ready and records.shape[1] != count):
-        raise ValueError(f"X must {'be a square matrix' if ready else 'have a record'}; got shape {records.shape}")
+    if not count or (ready and others.shape[0] != count):
+        raise ValueError(f"X must {'be a square matrix' if ready else 'have a record'}; got {count} rows")
     rows = np.sort(np.random.default_rng(0).choice(count, min(count, max_records), replace=False))
     require_room(_PAIR_BYTES * len(rows) ** 2, f"the pairs of {len(rows):,} records", "Lower max_records.")
-    records = take_rows(records, rows)
+    records = take_rows(measure.matrix if isinstance(measure, Ready) else records, rows)
     if ready:
         d = records[:][:, rows].astype(np.float64)
         twins = (d == 0) | np.eye(len(d), dtype=bool)  # without the records, only the diagonal can be checked

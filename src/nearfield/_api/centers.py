@@ -9,13 +9,15 @@ from nearfield._api.lazy import lazy_membership
 from nearfield._api.lazy_search import lazy_ranks
 from nearfield._api.ranking import against_centers, require_usable, undefined
 from nearfield._api.results import output, refuse_lazy_out, result_dtype
+from nearfield._engine.lookup import Ready
 from nearfield._engine.measure import Array, Measure
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import shortcut
+from nearfield._reductions.matrix import fill_matrix
 from nearfield._reductions.search import profile_of, search, search_rows, settle
-from nearfield._reductions.weights import ON_ZERO, fill_weights, weigh
+from nearfield._reductions.weights import ON_ZERO, weigh
 
 _RANK = Purpose.RANK
 
@@ -172,8 +174,9 @@ def membership(
     records, others, measure, single = against_centers(X, centers, metric, params, 1)
     if out is not None:
         result_dtype(out, measure.dtype)
-    weights = output((records.shape[0], others.shape[0]), measure.dtype, out, (records, others))
-    if fill_weights(records, others, measure, q, on_zero, weights):
+    inputs = (measure.matrix,) if isinstance(measure, Ready) else (records, others)
+    weights = output((records.shape[0], others.shape[0]), measure.dtype, out, inputs)
+    if fill_matrix(records, others, measure, weights, functools.partial(weigh, q, on_zero)):
         require_usable(records, others, measure)
         failed = np.isnan(weights[:, 0])
         if failed.any():

@@ -7,15 +7,8 @@ from typing import Any
 import numpy as np
 
 from nearfield._api.lazy import joined, settled, stand_in
-from nearfield._api.ranking import (
-    SQUARE_ADVICE,
-    is_precomputed,
-    ready_distances,
-    require_centers,
-    require_square,
-    require_usable,
-    undefined,
-)
+from nearfield._api.precomputed import SQUARE_ADVICE, is_precomputed, ready_distances, require_square
+from nearfield._api.ranking import require_centers, require_usable, undefined
 from nearfield._engine.measure import Array
 from nearfield._inputs.chunked import reduced, row_chunks, rows_from, whole_rows
 from nearfield._metrics.base import Purpose
@@ -49,9 +42,9 @@ def _require_enough(k: int, count: int, name: str) -> None:
 
 def _search_ready(k: int, is_square: bool, chunk: Array, first_row: int) -> tuple[Array, Array]:
     with rows_from(X=first_row):
-        records, others, measure = ready_distances(chunk, {})
+        records, others, measure = ready_distances(chunk, {}, takes_graph=False)
         if is_square:
-            require_square(records[:][:, first_row : first_row + len(chunk)], SQUARE_ADVICE)
+            require_square(measure.matrix[:][:, first_row : first_row + len(chunk)], SQUARE_ADVICE)
         index, distance, flagged = search(records, others, measure, k + is_square)
         if flagged:
             require_usable(records, others, measure)

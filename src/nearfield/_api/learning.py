@@ -8,8 +8,8 @@ import numpy as np
 from nearfield._algorithms.records import Records
 from nearfield._api.gower import Gower
 from nearfield._api.mahalanobis import Mahalanobis
-from nearfield._api.ranking import is_precomputed, ready_distances, require_square, require_usable
-from nearfield._engine.lookup import Lookup, row_numbers
+from nearfield._api.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances
+from nearfield._api.ranking import require_usable
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import require_finite
 from nearfield._inputs.chunked import Chunked
@@ -69,12 +69,12 @@ def learn_metric(X: Any, metric: Any, params: Mapping[str, Any] | None, weights:
     return resolved.name, params
 
 
-def read_records(X: Any, metric: Any, params: dict[str, Any], weights: Array) -> Records:
+def read_records(X: Any, metric: Any, params: dict[str, Any], weights: Array, by_radius: bool = False) -> Records:
+    """A method that goes `by_radius` can take ready distances that are absent or infinite."""
     if is_precomputed(metric):
-        distances, _, measure = ready_distances(X, params)
-        require_finite(distances, "X", distances=True)
-        require_square(distances, "If it holds similarities, convert them, such as by 1 - X.")
-        return Records(row_numbers(len(weights)), Lookup(distances[:], measure.dtype), weights)
+        numbers, _, ready = ready_distances(X, params, takes_graph=by_radius, square_advice=SIMILARITY_ADVICE)
+        require_usable(numbers, numbers, ready, infinite_allowed=by_radius)
+        return Records(numbers, ready, weights)
     table, _, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
     require_usable(table, table, measure)
     records = Records(table, measure, weights)

@@ -6,17 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfield._api.lazy_search import lazy_search
-from nearfield._api.ranking import (
-    SQUARE_ADVICE,
-    is_precomputed,
-    ready_distances,
-    require_square,
-    require_usable,
-    undefined,
-)
+from nearfield._api.precomputed import SQUARE_ADVICE, is_precomputed, ready_distances, warn_if_distances
+from nearfield._api.ranking import require_usable, undefined
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import whole_number
-from nearfield._inputs.tables import is_dask
+from nearfield._inputs.tables import as_numbers, is_dask, read
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind, shortcut
 from nearfield._reductions.radius import within
@@ -38,14 +32,15 @@ def _bind(X: Any, Y: Any, metric: Any, params: dict[str, Any]) -> tuple[Table, T
     """The two tables, their measure, and whether each record's own row is left out."""
     if not is_precomputed(metric):
         given = (X,) if Y is None else (X, Y)
-        return *bind(given, ("X", "Y")[: len(given)], metric, params, _RANK), Y is None
+        records, others, measure = bind(given, ("X", "Y")[: len(given)], metric, params, _RANK)
+        if Y is None:
+            warn_if_distances(records)
+        return records, others, measure, Y is None
     if Y is not None:
         raise ValueError("with metric='precomputed', X holds the distances: leave Y out")
-    records, others, measure = ready_distances(X, params)
-    is_square = records.shape[0] == records.shape[1]
-    if is_square:
-        require_square(records, SQUARE_ADVICE)
-    return records, others, measure, is_square
+    matrix = as_numbers(read(X, "X"), "X")
+    is_square = matrix.shape[0] == matrix.shape[1]
+    return *ready_distances(matrix, params, square_advice=SQUARE_ADVICE if is_square else None), is_square
 
 
 def kneighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, k: int, **params: Any) -> Neighbors:
@@ -54,8 +49,8 @@ def kneighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, k: int, **pa
     Parameters
     ----------
     X : array_like, data frame or sparse array of shape (n, columns)
-        Records, one per row. With ``metric="precomputed"``, distances of shape (n, m); a square matrix is
-        taken as records against themselves, and must have zeros on its diagonal.
+        Records, one per row. With ``metric="precomputed"``, distances of shape (n, m), in full or as a sparse
+        graph. A square one is taken as records against themselves, and must have zeros on its diagonal.
     Y : array_like, data frame or sparse array of shape (m, columns), optional
         The records to search. If left out, `X` is searched, and each record's own row is skipped by
         position, so a duplicate of it is still found.
@@ -126,5 +121,5 @@ def radius_neighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, radius
     records, others, measure, skips_self = _bind(X, Y, metric, params)
     graph, flagged = within(records, others, measure, float(radius), skips_self)
     if flagged:
-        require_usable(records, others, measure, "Y")
+        require_usable(records, others, measure, "Y", infinite_allowed=True)
     return graph

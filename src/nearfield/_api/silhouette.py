@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._api.ranking import is_precomputed, ready_distances, require_square, require_usable, undefined
-from nearfield._engine.measure import Array, Ready
+from nearfield._api.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances, warn_if_distances
+from nearfield._api.ranking import require_usable, undefined
+from nearfield._engine.lookup import Ready
+from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import sample_weights
 from nearfield._inputs.labels import cluster_codes
 from nearfield._inputs.tables import take_rows
@@ -19,12 +21,15 @@ def _scores(
     X: Any, labels: Any, metric: Any, sample_weight: Any, noise: Any, params: dict[str, Any]
 ) -> tuple[Array, Array, Any]:
     """The scores in float64, NaN where a record is left out; the weights; and the working dtype."""
+    records: Table
+    others: Table
     if is_precomputed(metric):
-        records, others, measure = ready_distances(X, params)
-        require_square(records, "If it holds similarities, convert them, such as by 1 - X.")
+        records, others, ready = ready_distances(X, params, takes_graph=False, square_advice=SIMILARITY_ADVICE)
+        measure: Measure = ready
     else:
         records, others, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
         require_usable(records, others, measure)
+        warn_if_distances(records)
     count = records.shape[0]
     codes, weights = cluster_codes(labels, count, noise), sample_weights(sample_weight, count)
     weights = np.where(codes >= 0, weights / weights.max(initial=0), 0)

@@ -1,4 +1,4 @@
-"""The bridge from symbolic code to Numba: vectors as a Numba type, and `staged` functions.
+"""The bridge from symbolic code to Numba: `staged` functions.
 
 A staged function runs at compile time on symbolic values, and its instructions land in the kernel that
 calls it. Kernels get their loops from Numba and their vector arithmetic from staged functions.
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
 from nearfield._engine import symbolic
 from nearfield._engine.staging import Pointer, first_set_bit
@@ -18,23 +18,7 @@ from nearfield._engine.symbolic import BOOL, FLOATS, INT64, Value, builder
 from nearfield._runtime.compiler import Native, helper
 
 
-class Lanes(types.Type):  # type: ignore[misc]
-    """Numba's type for an LLVM vector."""
-
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        super().__init__(f"Lanes({dtype}x{count})")
-
-
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, _llvm_type(lanes))
-
-
 def _llvm_type(kind: Any) -> Any:
-    if isinstance(kind, Lanes):
-        return ir.VectorType(_llvm_type(kind.dtype), kind.count)
     if isinstance(kind, types.CPointer):
         return _llvm_type(kind.dtype).as_pointer()
     if isinstance(kind, types.BaseTuple):
@@ -55,7 +39,7 @@ def _numba_type(result: Any) -> Any:
     name = "boolean" if width == 1 else f"{'int' if isinstance(result.element, ir.IntType) else 'float'}{width}"
     if isinstance(result, Pointer):
         return types.CPointer(getattr(types, name))
-    return getattr(types, name) if result.count is None else Lanes(getattr(types, name), result.count)
+    return getattr(types, name)
 
 
 def _symbol(kind: Any, node: Any) -> Any:
@@ -111,12 +95,6 @@ def panel_lanes(like: Pointer) -> int:
 @staged
 def register_lanes(like: Pointer) -> int:
     return like.register_lanes
-
-
-@staged
-def load_panel(source: Pointer) -> Value:
-    """One column of a panel, or one row of a tile."""
-    return source.load(source.panel_lanes)
 
 
 @staged

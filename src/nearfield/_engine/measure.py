@@ -1,6 +1,7 @@
 """A metric bound to its parameters and a dtype: all that a reduction sees of it."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
@@ -15,7 +16,7 @@ from nearfield._engine.kdtree import Tree
 from nearfield._engine.packing import as_rows, pack_routine
 from nearfield._engine.pairs import pairs_kernel
 from nearfield._engine.preparation import Preparation
-from nearfield._engine.pruning import floor_routine
+from nearfield._engine.pruning import floor_routine, pruned_kernel
 from nearfield._engine.scratch import scratch
 from nearfield._engine.sweep import READY, Reduction
 from nearfield._engine.tile import root_routine, tile_routine
@@ -30,10 +31,10 @@ Rows: TypeAlias = Any
 """A block of records in the form that one measure works on. It has a `shape`, and rows can be sliced."""
 
 
-def sweep_ready(reduction: Reduction, distances: Array, job: tuple[Any, ...]) -> int:
-    """Run a reduction over a block of ready distances. Returns 1 if one is negative or not finite."""
-    pack, none, state_rows = pack_routine(distances.dtype), np.empty(0, distances.dtype), reduction.state_rows
-    return reduction.kernel(pack, READY, 0, none, distances, distances, job, state_rows, scratch(state_rows), 0)
+def sweep_ready(reduction: Reduction, distances: Array, job: tuple[Any, ...], least: float = -math.inf) -> int:
+    """Run a reduction over a block of distances, raised to `least`. Returns 1 if one was negative or not finite."""
+    pack, floor, state_rows = pack_routine(distances.dtype), np.array([least], distances.dtype), reduction.state_rows
+    return reduction.kernel(pack, READY, 0, floor, distances, distances, job, state_rows, scratch(state_rows), 0)
 
 
 class Measure:
@@ -220,7 +221,7 @@ class Tiled(Measure):
     def sweep_tree(self, reduction: Reduction, records: Array, tree: Tree, job: tuple[Any, ...]) -> int:
         floor, queue = floor_routine(self.formula.floor, self.dtype), np.empty(len(tree.boxes), np.int64)
         memory = scratch(self.columns + reduction.state_rows)
-        return reduction.pruned(
+        return reduction.compiled(pruned_kernel)(
             *self._sweeping,
             floor,
             self.parameters,
@@ -249,24 +250,3 @@ class Tiled(Measure):
         """The same formula in float64, on prepared rows whose cells each come as two parts to be added."""
         formula = dataclasses.replace(self.formula, split=True)
         return Tiled(formula, np.dtype(np.float64), 2 * self.columns - formula.extras, self.parameters)
-
-
-class Ready(Measure):
-    """`metric="precomputed"`: each record is its own row of distances, and the others are just a count."""
-
-    symmetric = False
-
-    def __init__(self, dtype: np.dtype[Any], columns: int) -> None:
-        super().__init__(dtype, columns, cost=0)
-
-    def rows(self, block: Array, packed: bool = False) -> Array:
-        return as_rows(block, self.dtype, packed)
-
-    def fuses(self, records: int, others: int) -> bool:
-        return True
-
-    def block(self, records: Array, others: Rows) -> tuple[Array, int]:
-        return records, int(not 0 <= records.min(initial=0) <= records.max(initial=0) < np.inf)
-
-    def sweep(self, reduction: Reduction, records: Array, others: Rows, job: tuple[Any, ...]) -> int:
-        return sweep_ready(reduction, records, job)

@@ -26,7 +26,7 @@ from nearfield._engine.rounding import (
     words_of,
 )
 from nearfield._engine.scratch import scratch
-from nearfield._engine.screening import differences_routine, scratch_columns
+from nearfield._engine.screening import differences_routine, scratch_columns, screened_kernel
 from nearfield._engine.shortlist import LANES, shortlist_routines
 from nearfield._engine.sweep import Reduction
 from nearfield._engine.tile import tile_routine
@@ -138,7 +138,7 @@ class Screen:
             pack_routine(WORD),
             tile_routine(RoundedKey(bits=self.bits), WORD, True),
         )
-        done = reduction.screened(
+        done = reduction.compiled(screened_kernel)(
             (*routines, *shortlist_routines(), differences_routine(dtype), tile),
             parameters,
             records,

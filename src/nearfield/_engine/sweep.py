@@ -4,25 +4,26 @@ A tile's row j holds the results of one panel of records against other row j, so
 state per lane and needs no step across lanes. It is compiled once, and meets any metric by address.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from nearfield._engine.lanes import advance, call, data, load_panel, panel_lanes, register_lanes, staged, step
-from nearfield._engine.pruning import pruned_kernel
+from nearfield._engine.lanes import advance, call, data, panel_lanes, register_lanes, staged, step
 from nearfield._engine.scratch import SCRATCH, divide_scratch
-from nearfield._engine.screening import screened_kernel
-from nearfield._engine.symbolic import Value, lane_bits
+from nearfield._engine.staging import Pointer
+from nearfield._engine.symbolic import Value, greater, lane_bits
 from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS
 from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS, TILE_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 from nearfield._runtime.once import cached_property
 
 READY = 0
-"""In place of a tile routine's address: the records are rows of ready distances."""
+"""In place of a tile routine's address: the records are rows of ready distances, and the parameter is their floor."""
 
 _PATIENCE = 8  # redone groups after which a sweep may give up on keys
 
@@ -59,12 +60,9 @@ class Reduction:
         return _sweep_kernel(self)
 
     @cached_property
-    def pruned(self) -> Kernel:
-        return pruned_kernel(self)
-
-    @cached_property
-    def screened(self) -> Kernel:
-        return screened_kernel(self)
+    def compiled(self) -> Callable[[Callable[["Reduction"], Kernel]], Kernel]:
+        """`compiled(make)` is `make(self)`, made once: the kernel of this reduction for another route."""
+        return functools.cache(lambda make: make(self))
 
 
 @helper
@@ -81,18 +79,23 @@ def always_sure(
 
 
 @staged
-def _lanes_not_distances(row: Value) -> Value:
-    return lane_bits(~((row >= 0) & (row < math.inf)))
+def _raise_to(row: Pointer, least: Pointer) -> Value:
+    """Returns the lanes that were negative or not finite."""
+    cells = row.load(row.panel_lanes)
+    row.store(greater(least[0], cells))
+    return lane_bits(~((cells >= 0) & (cells < math.inf)))
 
 
 @helper
-def _read_ready(pack: int, records: Native, record: int, lanes: int, first: int, count: int, tile: Native) -> int:
+def _read_ready(
+    pack: int, records: Native, record: int, lanes: int, first: int, count: int, least: Native, tile: Native
+) -> int:
     """Packing ready distances gives just the layout of a tile. Returns 1 if one is negative or not finite."""
     source = advance(data(records), record * step(records) + first * step(records, 1))
     call(pack, source, step(records), step(records, 1), lanes, count, tile)
     bad = 0
     for row in range(count):
-        bad |= _lanes_not_distances(load_panel(advance(tile, row * panel_lanes(tile))))
+        bad |= _raise_to(advance(tile, row * panel_lanes(tile)), least)
     return 1 if bad & ((1 << lanes) - 1) else 0
 
 
@@ -149,7 +152,7 @@ def _sweep_kernel(reduction: Reduction) -> Kernel:
                     for lane in range(0, count, size):
                         lanes = min(size, count - lane)
                         if ready:
-                            not_finite |= _read_ready(pack, records, top + lane, lanes, first, rows, results)
+                            not_finite |= _read_ready(pack, records, top + lane, lanes, first, rows, given, results)
                         else:
                             own = ahead = advance(data(others), first * step(others))
                             if others_stay and first == 0 and step(records, 1) == 1:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,11 @@ from nearfield._inputs.numbers import is_missing, real_array
 from nearfield._inputs.tables import is_sparse
 from nearfield._runtime import threads
 
+_MISSING = "a missing value (NaN)"
 
-def require_finite(
-    table: Table, name: str, *, missing_allowed: bool = False, distances: bool = False, first_row: int = 0
-) -> None:
-    """Raise for the first missing or infinite cell, or negative one among `distances`."""
-    if table.dtype.kind == "O":  # for a user's function: only the missing cells can be told
-        table = np.where(np.vectorize(is_missing, [bool])(table[:]), np.nan, 0)
-    if table.dtype.kind != "f" and not distances:
-        return
+
+def _require_none(table: Table, name: str, is_bad: Callable[[Array], Array], least: float, first_row: int = 0) -> None:
+    """Raise for the first cell that `is_bad`, which none is if it is finite and at least `least`."""
     row_bytes = 0 if is_sparse(table) else table.shape[1] * table.dtype.itemsize
     blocks = row_blocks(table.shape[0], row_bytes * READ_NS, row_bytes)
 
@@ -31,33 +28,47 @@ def require_finite(
             cells = table.T.reshape(-1)[rows.start * table.shape[1] : rows.stop * table.shape[1]]
         else:
             cells = table[rows].data if is_sparse(table) else table[rows]
-        least, largest = cells.min(initial=0), cells.max(initial=0)
-        return not ((least >= 0 if distances else least > -np.inf) and largest < np.inf)
+        return not -np.inf < cells.min(initial=0) >= least or not cells.max(initial=0) < np.inf
 
-    for rows in blocks if missing_allowed or any(threads.run(is_suspect, blocks)) else ():
+    for rows in blocks if any(threads.run(is_suspect, blocks)) else ():
         block = table[rows]
         cells = block.data if is_sparse(block) else block
-        bad = np.isinf(cells) if missing_allowed else ~np.isfinite(cells)
-        if distances:
-            bad |= cells < 0
-        if bad.any():
+        if (bad := is_bad(cells)).any():
             at = int(bad.argmax())
             if is_sparse(block):
                 row, column = int(np.searchsorted(block.indptr, at, "right")) - 1, block.indices[at]
             else:
                 row, column = divmod(at, block.shape[1])
             value = cells.flat[at]
-            what = (
-                "a missing value (NaN)"
-                if np.isnan(value)
-                else "an infinite value"
-                if np.isinf(value)
-                else "a negative distance"
-            )
+            what = "an infinite value" if np.isinf(value) else "a negative distance" if value < 0 else _MISSING
             raise ValueError(
                 f"row {first_row + rows.start + row} of {name} has {what} in column {column}. "
                 "Drop the row or replace the value."
             )
+
+
+def require_finite(table: Table, name: str, *, missing_allowed: bool = False, first_row: int = 0) -> None:
+    """Raise for the first missing or infinite cell."""
+    if table.dtype.kind == "O":  # for a user's function: only the missing cells can be told
+        table = np.where(np.vectorize(is_missing, [bool])(table[:]), np.nan, 0)
+    if table.dtype.kind == "f":
+        is_bad = np.isinf if missing_allowed else lambda cells: ~np.isfinite(cells)
+        _require_none(table, name, is_bad, -math.inf, first_row)
+
+
+def rounding_below_zero(dtype: np.dtype[Any]) -> float:
+    """How far below 0 rounding may leave a distance such as 1 - x.y, where the others are up to 1."""
+    return 0.0 if dtype.kind != "f" else 1e-12 if dtype.itemsize > 4 else 1e-5
+
+
+def require_distances(table: Table, infinite_allowed: bool = False) -> None:
+    """Raise for the first cell that is missing, infinite, or further below 0 than rounding would leave it."""
+
+    def is_bad(cells: Array) -> Array:
+        scale = np.max(cells, axis=-1, keepdims=True, initial=1, where=cells < np.inf)
+        return ~(cells >= scale * -rounding_below_zero(cells.dtype)) | ((cells == np.inf) & (not infinite_allowed))
+
+    _require_none(table, "X", is_bad, 0)
 
 
 def all_finite(values: Array) -> bool:

@@ -12,6 +12,7 @@ from numba import types
 
 from nearfield._engine.kdtree import Tree
 from nearfield._engine.lanes import data, staged
+from nearfield._engine.lookup import Ready
 from nearfield._engine.measure import Array, Measure, Table, Tiled
 from nearfield._engine.screening import taking_by
 from nearfield._engine.staging import Cell, Pointer, when
@@ -75,8 +76,10 @@ def _reduction(dtype: np.dtype[Any]) -> Reduction:
     return radius_reduction("radius", dtype, _fold, arrays)
 
 
-def largest_within(radius: float, dtype: np.dtype[Any]) -> float:
-    """The greatest number of `dtype` that does not exceed the radius."""
+def largest_within(radius: float, measure: Measure) -> float:
+    """The greatest distance that does not exceed the radius. A ready one that is infinite is beyond any."""
+    dtype = measure.dtype
+    radius = min(radius, float(np.finfo(dtype).max)) if isinstance(measure, Ready) else radius
     with np.errstate(over="ignore"):
         rounded = dtype.type(radius)
     return float(rounded if float(rounded) <= radius else np.nextafter(rounded, dtype.type(-np.inf)))
@@ -84,7 +87,7 @@ def largest_within(radius: float, dtype: np.dtype[Any]) -> float:
 
 def for_threshold(measure: Measure, radius: float) -> tuple[Measure, float]:
     """A measure and radius that admit just the same pairs, without a square root where that is safe."""
-    real, bound, limits = measure.dtype.type, largest_within(radius, measure.dtype), np.finfo(measure.dtype)
+    real, bound, limits = measure.dtype.type, largest_within(radius, measure), np.finfo(measure.dtype)
     squared = measure.formula.squared if isinstance(measure, Tiled) else None
     if not (isinstance(measure, Tiled) and squared and limits.smallest_normal**0.25 < bound < limits.max**0.25):
         return measure, bound
@@ -111,7 +114,7 @@ class _Collector:
     """Counts every pair as it goes, so that too many are refused before they have taken much of the memory."""
 
     def __init__(self, radius: float, dtype: np.dtype[Any], skips_self: bool, index: np.dtype[Any]) -> None:
-        self.radius, self.dtype, self.skips_self, self.index = largest_within(radius, dtype), dtype, skips_self, index
+        self.radius, self.dtype, self.skips_self, self.index = radius, dtype, skips_self, index
         self.per_record, self.flagged = 16.0, False
         self._found, self._lock, self._free = 0, threading.Lock(), functools.cache(free_memory)
 
@@ -203,7 +206,8 @@ def within(records: Table, others: Table, measure: Measure, radius: float, skips
     """
     sparse, count = imported("scipy.sparse"), records.shape[0]
     index = np.dtype(sparse.get_index_dtype(maxval=max(count, others.shape[0])))
-    collector, tree = _Collector(radius, measure.dtype, skips_self, index), tree_of(others, count, measure)
+    collector = _Collector(largest_within(radius, measure), measure.dtype, skips_self, index)
+    tree = tree_of(others, count, measure)
     if tree is None:
         pending = _hits_of_all(records, others, measure, collector)
     else:

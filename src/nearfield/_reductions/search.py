@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 
 from nearfield._engine.kdtree import Tree
-from nearfield._engine.measure import Array, Measure, Ready, Rows, Table
+from nearfield._engine.measure import Array, Measure, Rows, Table
 from nearfield._reductions.matrix import fill_matrix, resident
 from nearfield._reductions.nearest import MOST_KEPT, nearest_reduction
 from nearfield._reductions.splitting import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
@@ -130,8 +130,6 @@ def _search_tree(records: Table, others: Table, tree: Tree, measure: Measure, k:
 
 def profile_of(row: int, records: Table, others: Table, measure: Measure) -> Array:
     """One record's distance to each of the others."""
-    if isinstance(measure, Ready):
-        return records[row : row + 1][0]
     profile = np.empty((1, others.shape[0]), measure.dtype)
     fill_matrix(records[row : row + 1], others, measure, profile)
     return profile[0]

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array, Measure, Ready, Table, Tiled
+from nearfield._engine.measure import Array, Measure, Table, Tiled
 from nearfield._engine.tuning import BLOCK_BYTES, FEWEST_ROWS, PANEL_BYTES, PATIENCE_NS, RESIDENT_BYTES
 from nearfield._reductions.matrix import resident
 from nearfield._reductions.splitting import record_blocks
@@ -43,7 +43,7 @@ class Clusters:
 def silhouettes(records: Table, measure: Measure, clusters: Clusters) -> tuple[Array, int]:
     """Each record's score, and 1 if a distance may not have been finite. Unless ready, records are sorted by label."""
     count = records.shape[0]
-    rows = np.empty((count, 0)) if isinstance(measure, Ready) else resident(records, measure)
+    rows = resident(records, measure)
     if isinstance(measure, Tiled) and measure.formula.is_squared_distance and clusters.count * 4 < count:
         return _from_means(rows, measure, clusters)
     has_large_clusters = clusters.count * FEWEST_ROWS <= count and clusters.count * count * 8 <= RESIDENT_BYTES

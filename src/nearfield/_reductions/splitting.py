@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nearfield._engine import tuning
 from nearfield._engine.blocks import row_blocks, splits_records
 from nearfield._engine.kdtree import Tree, build_tree
-from nearfield._engine.measure import Measure, Ready, Table
+from nearfield._engine.measure import Measure, Table
 from nearfield._inputs.checks import all_finite
 from nearfield._reductions.matrix import resident
 from nearfield._runtime.memory import fits_in_memory
@@ -28,8 +28,6 @@ def other_parts(
 ) -> tuple[list[slice], bool]:
     """Parts of the others, and whether threads share them out rather than the records. `k` is 0 for a radius."""
     count, other_count = records.shape[0], others.shape[0]
-    if isinstance(measure, Ready):
-        return [slice(0, other_count)], False
     fused, row_bytes = fused and measure.fuses(count, other_count), measure.temporary_bytes(others)
     # Rounded rows are small enough for each thread to read them all for a panel of records.
     is_screened = (

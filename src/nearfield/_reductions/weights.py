@@ -11,16 +11,13 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.blocks import row_blocks
 from nearfield._engine.elementary import power_of_ratio
 from nearfield._engine.lanes import data, staged, step
-from nearfield._engine.measure import Array, Measure, Ready, Table
+from nearfield._engine.measure import Array
 from nearfield._engine.packing import strip_of, transpose_strip, transposed
 from nearfield._engine.staging import Cell, Pointer, along_row, fold_row, loop, on_stack, when
 from nearfield._engine.symbolic import FLOATS, INT64, Value, any_lane, constant, greater, lesser, where
 from nearfield._engine.tuning import SHORT_ROW
-from nearfield._reductions.matrix import fill_matrix
-from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
 # What the weights of a row that lies on a centre are multiplied by. The sign marks a row for `weigh`.
@@ -127,15 +124,3 @@ def weigh(q: float, on_zero: str, distances: Array, out: Array | None = None) ->
     out[on_centers] = 0
     out[on_centers, firsts] = 1
     return int(np.isnan(out[:, 0]).any())
-
-
-def fill_weights(records: Table, others: Table, measure: Measure, q: float, on_zero: str, out: Array) -> int:
-    """The weights of each record, made in `out` itself. Returns 1 if a distance or a row needs a look."""
-    if not isinstance(measure, Ready):
-        return fill_matrix(records, others, measure, out, functools.partial(weigh, q, on_zero))
-
-    def from_ready(block: slice) -> int:
-        distances = measure.rows(records[block])
-        return weigh(q, on_zero, distances, out[block]) | int(not distances.max() < math.inf)
-
-    return int(any(threads.run(from_ready, row_blocks(len(out), 2 * measure.row_ns + 8, out[:1].nbytes))))

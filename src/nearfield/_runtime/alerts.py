@@ -3,7 +3,7 @@
 import inspect
 import warnings
 
-_LIBRARIES = "nearfield", "sklearn"
+_LIBRARIES = "nearfield", "sklearn", "numpy"  # the last two wrap some of our functions
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from nearfield._algorithms.records import Records
 from nearfield._api.learning import learn_metric, read_records
-from nearfield._api.ranking import is_precomputed
+from nearfield._api.precomputed import is_precomputed, warn_if_distances
 from nearfield._estimator import Estimator, kind_of
 from nearfield._inputs.checks import sample_weights, whole_number
 from nearfield._runtime.alerts import warn
@@ -23,11 +23,13 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
 
     metric: Any
     metric_params: Mapping[str, Any] | None
+    _takes_distances = True
+    _goes_by_radius = False
 
     def __sklearn_tags__(self) -> Any:
         tags, kind = super().__sklearn_tags__(), kind_of(self.metric)
         tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed(self.metric)
-        tags.input_tags.sparse = not tags.input_tags.pairwise
+        tags.input_tags.sparse = self._goes_by_radius or not tags.input_tags.pairwise
         tags.input_tags.allow_nan = kind in ("incomplete", "mixed") and not callable(self.metric)
         return tags
 
@@ -41,7 +43,10 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
             self.effective_metric_, self.effective_metric_params_ = learn_metric(
                 X, self.metric, self.metric_params, weights
             )
-        return read_records(X, self.effective_metric_, self.effective_metric_params_, weights)
+        records = read_records(X, self.effective_metric_, self.effective_metric_params_, weights, self._goes_by_radius)
+        if learn and self._takes_distances:
+            warn_if_distances(records.table)
+        return records
 
     def _with_metric(self, function: Any, *tables: Any, **more: Any) -> Any:
         return function(*tables, self.effective_metric_, **more, **self.effective_metric_params_)

@@ -23,6 +23,7 @@ from nearfield.cluster._base import Clusterer
 class Centred(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
     cluster_centers_: Any
     init: Any
+    _takes_distances = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

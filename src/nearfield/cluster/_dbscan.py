@@ -6,10 +6,13 @@ import numpy as np
 import nearfield as nf
 from nearfield._algorithms.dbscan import dbscan, labels_near
 from nearfield._api.lazy import chunkwise
-from nearfield._api.ranking import is_precomputed, ready_columns
+from nearfield._api.precomputed import is_precomputed, ready_distances
+from nearfield._api.ranking import require_usable
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.decoding import count_records, given_rows
+from nearfield._reductions.radius import largest_within
+from nearfield._reductions.search import search
 from nearfield._runtime import progress
 from nearfield.cluster._base import Clusterer, non_negative
 
@@ -26,10 +29,11 @@ class DBSCAN(Clusterer):
     eps : float
         The radius, inclusive, in the metric's units.
     min_samples : int
-        Sample weights count towards it.
+        Sample weights count towards it. A record of weight 0 is never a core record.
     metric : str, metric object or callable
-        With "precomputed", `X` is a square matrix, and `predict` takes distances to all the training records. An
-        omitted `V`, `VI` or set of Gower ranges is learned in `fit`.
+        With "precomputed", `X` is a square matrix or sparse graph, in which an absent or infinite cell is out of
+        reach, and `predict` takes distances to the training records. An omitted `V`, `VI` or set of Gower ranges is
+        learned in `fit`.
     metric_params : dict, optional
         The metric's parameters.
     verbose : bool
@@ -53,6 +57,7 @@ class DBSCAN(Clusterer):
     """
 
     __module__ = "nearfield.cluster"
+    _goes_by_radius = True
 
     def __init__(
         self,
@@ -81,11 +86,16 @@ class DBSCAN(Clusterer):
     @chunkwise()
     def predict(self, X: Any) -> Array:
         """The cluster of each record's nearest core record, or -1 if none is within `eps`."""
-        X, is_ready = self._checked(X), is_precomputed(self.effective_metric_)
-        if not len(self._core_labels):
-            if not is_ready:
-                self._records(X, learn=False)  # bad cells are still an error
+        X, cores = self._checked(X), self.core_sample_indices_
+        if is_precomputed(self.effective_metric_):
+            records, others, measure = ready_distances(X, {})
+            require_usable(records, others, measure, infinite_allowed=True)
+            if not len(cores):
+                return np.full(len(records), -1)
+            (index,), (distance,), _ = search(records, others[cores], measure, 1)
+            return labels_near(index, distance, self._core_labels, largest_within(self._eps, measure))
+        if not len(cores):
+            self._records(X, learn=False)  # bad cells are still an error
             return np.full(count_records(X), -1)
-        tables = (ready_columns(X, self.core_sample_indices_), None) if is_ready else (X, self.components_)
-        index, distance = self._with_metric(nf.nearest, *tables)
+        index, distance = self._with_metric(nf.nearest, X, self.components_)
         return labels_near(index, distance, self._core_labels, self._eps)

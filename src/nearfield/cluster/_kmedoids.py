@@ -12,7 +12,7 @@ from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.sampling import importances, priority_sample
 from nearfield._algorithms.seeding import filled_up
-from nearfield._api.ranking import is_precomputed, ready_columns
+from nearfield._api.precomputed import is_precomputed, ready_columns
 from nearfield._engine.lookup import Lookup
 from nearfield._engine.measure import Array
 from nearfield._engine.tuning import LOOKUP_NS
@@ -40,8 +40,11 @@ def _both_ways(records: Records) -> tuple[Records, Records]:
         )
     if measure.symmetric and (measure.pair_ns < LOOKUP_NS or not fits_in_memory(2 * size)):
         return records, records
-    is_whole = isinstance(measure, Lookup) and len(measure.matrix) == records.count
-    matrix = measure.matrix if is_whole else records.matrix(_SAMPLE_INSTEAD)  # type: ignore[attr-defined]
+    if isinstance(measure, Lookup) and measure.matrix.shape[0] == records.count:
+        return records, Records(
+            records.table, Lookup(measure.matrix[:].T, measure.dtype, measure.least), records.weights
+        )
+    matrix = records.matrix(_SAMPLE_INSTEAD)
     forward = records.looked_up(matrix)
     if measure.for_dense.symmetric:
         return forward, forward
@@ -85,6 +88,7 @@ class KMedoids(Centred):
     """
 
     __module__ = "nearfield.cluster"
+    _takes_distances = True
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import nearfield as nf
 from nearfield._api.learning import learn_metric
-from nearfield._api.ranking import is_precomputed, ready_columns
+from nearfield._api.precomputed import is_precomputed, ready_columns
 from nearfield._api.tabular import Tabular
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights, whole_number

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from nearfield._api.ranking import is_precomputed
+from nearfield._api.precomputed import is_precomputed
 from nearfield._engine.measure import Array
 from nearfield._inputs.decoding import given_rows
 from nearfield._inputs.tables import is_sparse
