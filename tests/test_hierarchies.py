@@ -11,6 +11,7 @@ from sklearn import cluster as sklearn_cluster
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
+from test_hierarchy_ties import greedy
 
 import nearfield as nf
 from nearfield.cluster import AgglomerativeClustering, Birch, DivisiveClustering, KMeans, linkage
@@ -43,7 +44,7 @@ def test_every_metric(metric):
     params = {"metric": nf.Mahalanobis.fit(X)} if metric == "mahalanobis" else params
     condensed = nf.pdist(X, **params)
     assert_array_equal(linkage(X, "single", **params)[:, 2], hierarchy.linkage(condensed, "single")[:, 2])
-    assert_array_equal(linkage(X, "complete", **params), hierarchy.linkage(condensed, "complete"))
+    assert_array_equal(linkage(X, "complete", **params), greedy(squareform(condensed), "complete"))
 
 
 @pytest.mark.parametrize("method", ["single", "average"])

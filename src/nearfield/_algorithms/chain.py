@@ -2,105 +2,135 @@
 
 Writing a merged cluster's column would miss the cache in every row. So only rows are written, and a row
 catches up with the merges since it was last read, each of which needs just two of its own cells.
+
+A cluster lives in the row of its lowest record, and of equally near ones the lowest is the nearest. Pairs are thus
+ordered by (height, lower row, higher row), and the chain finds the merges that always taking the first pair would.
 """
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
-from nearfield._algorithms.dendrogram import Merges
+from nearfield._algorithms.dendrogram import Merges, lowest_first, tie_tolerance
 from nearfield._engine.lanes import advance, data, lowest_bit, staged
 from nearfield._engine.measure import Array
 from nearfield._engine.staging import Cell, Pointer, along_row, fold_row, loop_while
-from nearfield._engine.symbolic import Value, any_lane, constant, greater, lane_bits, lesser
+from nearfield._engine.symbolic import Value, any_lane, constant, greater, lane_bits, lesser, where
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
 _CELLS_PER_CALL = 1 << 23  # of merged rows; bounds the wait for Ctrl-C
 
 
-@staged
-def _least(row: Pointer, count: Value) -> Any:
-    """The least cell, the start of the first vector that holds it, and its lanes there."""
+class _Union(NamedTuple):
+    """Of clusters a and b: their shares of its size, that size, and the distance between them."""
+
+    share_a: Value
+    share_b: Value
+    size: Value
+    apart: Value
+
+
+_FACTS = len(_Union._fields)
+
+
+def _complete(to_a: Value, to_b: Value, own_size: Value, union: _Union) -> Value:
+    return greater(to_a, to_b)
+
+
+def _average(to_a: Value, to_b: Value, own_size: Value, union: _Union) -> Value:
+    return where(to_a == to_b, to_a, to_a * union.share_a + (to_b * union.share_b).rounded)
+
+
+# A third cluster's distance to the union of a and b (Lance and Williams, 1967). Infinity marks a cell as unused.
+_UPDATES = {"complete": _complete, "average": _average}
+
+
+def _first_least(tolerance: float, row: Pointer, count: Value) -> Any:
+    """The start of the first vector with a cell that ties with the least, and the lanes of such cells."""
     lanes = row.panel_lanes
     least = fold_row(
         count, constant(math.inf, row.element, lanes), lesser, lambda at, valid: (row + at).load(lanes, valid)
     )
-    at = Cell(0)
+    reach, at = lesser(least + abs(least) * tolerance, float(least.limits.max)), Cell(0)
 
     def matches() -> Value:
-        return (row + at.value).load(lanes, count - at.value, math.nan) == least
+        return (row + at.value).load(lanes, count - at.value, math.inf) <= reach
 
     with loop_while(lambda: ~any_lane(matches())):
         at.value = at.value + lanes
-    return least, at.value, lane_bits(matches())
+    return at.value, lane_bits(matches())
 
 
 @functools.cache
-def _chain_kernel(is_average: bool, dtype: np.dtype[Any]) -> Kernel:
-    def combined(a: Value, b: Value, share: Value) -> Any:
-        return a * share.to(a.element) + (b * (1 - share).to(a.element)).rounded if is_average else greater(a, b)
-
-    combine = staged(combined)
+def _chain_kernel(method: str, dtype: np.dtype[Any], tolerance: float) -> Kernel:
+    update = _UPDATES[method]
+    first_least = staged(functools.partial(_first_least, tolerance))
 
     @staged
-    def combine_rows(gone: Pointer, kept: Pointer, count: Value, share: Value) -> None:
-        lanes = kept.register_lanes
-        along_row(
-            count,
-            lanes,
-            lambda at, valid: (kept + at).store(
-                combined((gone + at).load(lanes, valid), (kept + at).load(lanes, valid), share), valid
-            ),
-        )
+    def update_cell(to_a: Value, to_b: Value, own_size: Value, facts: Pointer) -> Value:
+        return update(to_a, to_b, own_size, _Union(*(facts[at] for at in range(_FACTS))))
 
-    def chain(matrix: Native, numbers: Native, reals: Native, done: int, stop: int, length: int) -> int:
+    @staged
+    def update_row(a: Pointer, b: Pointer, sizes: Pointer, count: Value, facts: Pointer) -> None:
+        lanes = a.register_lanes
+        union = _Union(*(facts[at].spread(lanes) for at in range(_FACTS)))
+
+        def visit(at: Value, valid: Value | None) -> None:
+            to_a, to_b, own_size = ((row + at).load(lanes, valid) for row in (a, b, sizes))
+            (a + at).store(update(to_a, to_b, own_size, union), valid)
+
+        along_row(count, lanes, visit)
+
+    def chain(matrix: Native, numbers: Native, reals: Native, facts: Native, done: int, stop: int, length: int) -> int:
+        """`facts` has each merge's `_Union` in a row. Cluster 0 lasts, so chains start there."""
         count = len(matrix)
-        gone, kept, seen, sizes, links = data(numbers[0]), data(numbers[1]), numbers[2], numbers[3], numbers[4]
-        heights, shares, levels, is_link = reals[0], data(reals[1]), reals[2], numbers[5]
-        free = 0
+        kept, gone, seen, links, is_link = data(numbers[0]), data(numbers[1]), numbers[2], numbers[3], numbers[4]
+        sizes, heights, levels = reals[0], reals[1], reals[2]
         while done < stop:
             if length == 0:
-                while sizes[free] == 0:
-                    free += 1
-                links[0], is_link[free], length = free, 1, 1
+                links[0], is_link[0], length = 0, 1, 1
             for member in links[max(length - 2, 0) : length]:
-                row = advance(data(matrix), member * count)
+                row, size = advance(data(matrix), member * count), sizes[member]
                 for merge in range(seen[member], done):
-                    row[kept[merge]] = combine(row[gone[merge]], row[kept[merge]], shares[merge])
+                    past = advance(data(facts), _FACTS * merge)
+                    row[kept[merge]] = update_cell(row[kept[merge]], row[gone[merge]], size, past)
                     row[gone[merge]] = np.inf
                 seen[member] = done
             top = links[length - 1]
-            least, first, lanes = _least(advance(data(matrix), top * count), count)
+            first, lanes = first_least(advance(data(matrix), top * count), count)
             nearest = first + lowest_bit(lanes)
-            # Two rows may round one distance differently, which must not lead the chain in a circle.
-            if length == 1 or (least < matrix[top, links[length - 2]] and not is_link[nearest]):
+            # A link is nearest only if it is the one before, or if rounding would lead the chain in a circle.
+            if not is_link[nearest]:
                 links[length], is_link[nearest], length = nearest, 1, length + 1
                 continue
             a, b = min(top, links[length - 2]), max(top, links[length - 2])
-            gone[done], kept[done], shares[done] = a, b, sizes[a] / (sizes[a] + sizes[b])
-            heights[done] = levels[b] = max(matrix[a, b], levels[a], levels[b])
-            combine_rows(advance(data(matrix), a * count), advance(data(matrix), b * count), count, shares[done])
-            sizes[a], sizes[b] = 0, sizes[a] + sizes[b]
-            done, length = done + 1, length - 2
-            seen[b], is_link[b] = done, 0
+            kept[done], gone[done], size = a, b, sizes[a] + sizes[b]
+            facts[done, 0], facts[done, 1] = sizes[a] / size, sizes[b] / size
+            facts[done, 2], facts[done, 3] = size, matrix[a, b]
+            heights[done] = levels[a] = max(matrix[a, b], levels[a], levels[b])
+            update_row(data(matrix[a]), data(matrix[b]), data(sizes), count, data(facts[done]))
+            sizes[a], done, length = size, done + 1, length - 2
+            seen[a], is_link[a] = done, 0
         return length
 
-    state = [array_type(np.dtype(kind), writable=True) for kind in (dtype, np.intp, np.float64)]
-    return kernel(chain, (*state, types.intp, types.intp, types.intp), is_average)
+    reals, numbers = (array_type(np.dtype(kind), writable=True) for kind in (dtype, np.intp))
+    return kernel(chain, (reals, numbers, reals, reals, types.intp, types.intp, types.intp), (method, tolerance))
 
 
-def chain_merges(matrix: Array, is_average: bool, on_step: Callable[[int], Any]) -> Merges:
+def chain_merges(matrix: Array, method: str, on_step: Callable[[int], Any]) -> Merges:
     """`matrix` is finite, symmetric and C-contiguous, and is overwritten."""
-    count, chain = len(matrix), _chain_kernel(is_average, matrix.dtype)
+    count, tolerance = len(matrix), 0 if method == "complete" else tie_tolerance(matrix.dtype)
+    chain = _chain_kernel(method, matrix.dtype, tolerance)
     np.fill_diagonal(matrix, np.inf)
-    numbers, reals = np.zeros((6, count), np.intp), np.full((3, count), -np.inf)
-    numbers[3], length, stride = 1, 0, _CELLS_PER_CALL // count + 1
+    numbers, facts = np.zeros((5, count), np.intp), np.empty((count, _FACTS), matrix.dtype)
+    reals = np.full((3, count), -np.inf, matrix.dtype)
+    reals[0], length, stride = 1, 0, _CELLS_PER_CALL // count + 1
     for done in range(0, count - 1, stride):
         stop = min(done + stride, count - 1)
-        length = chain(matrix, numbers, reals, done, stop, length)
+        length = chain(matrix, numbers, reals, facts, done, stop, length)
         on_step(stop - done)
-    return Merges(numbers[0, :-1], numbers[1, :-1], reals[0, :-1])
+    return lowest_first(Merges(numbers[0, :-1], numbers[1, :-1], reals[1, :-1].astype(np.float64)), tolerance)

@@ -1,7 +1,7 @@
 """SciPy's linkage matrix from a list of merges, and flat clusters from that."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,32 @@ from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
 
 class Merges(NamedTuple):
-    """A record from each side, and the height. A merge is no lower than those within it, and listed after them."""
+    """A record from each side, and the height."""
 
     firsts: Array
     seconds: Array
     heights: Array
+
+
+def tie_tolerance(dtype: np.dtype[Any]) -> float:
+    """The relative gap within which two averaged heights are equal.
+
+    Average and Ward linkage reach one height by many routes, which round differently: thirds are enough for that.
+    Rounding would then decide the ties, even among small integers.
+    """
+    return max(2.0**-40, 4 * float(np.finfo(dtype).eps))
+
+
+def lowest_first(merges: Merges, tolerance: float = 0) -> Merges:
+    """In order of height, then of the lower record, then of the higher. Ties take the greatest of their heights."""
+    firsts, seconds, heights = merges
+    ascending = np.sort(heights)
+    is_top = np.ones(len(heights), bool)
+    is_top[:-1] = np.diff(ascending) > tolerance * np.abs(ascending[:-1])
+    tops = ascending[is_top]
+    heights = tops[tops.searchsorted(heights)]
+    order = np.lexsort((np.maximum(firsts, seconds), np.minimum(firsts, seconds), heights))
+    return Merges(firsts[order], seconds[order], heights[order])
 
 
 def _number(firsts: Native, seconds: Native, parents: Native, nodes: Native, sizes: Native, out: Native) -> None:
@@ -34,11 +55,12 @@ def _number_kernel() -> Kernel:
 
 
 def linkage_matrix(merges: Merges) -> Array:
-    order, count = merges.heights.argsort(kind="stable"), len(merges.heights) + 1
+    """A row for each merge, in the order given."""
+    count = len(merges.heights) + 1
     matrix = np.empty((count - 1, 4))
-    matrix[:, 2] = merges.heights[order]
+    matrix[:, 2] = merges.heights
     state = np.arange(count), np.arange(count), np.ones(count, np.intp)
-    _number_kernel()(merges.firsts[order], merges.seconds[order], *state, matrix)
+    _number_kernel()(merges.firsts, merges.seconds, *state, matrix)
     return matrix
 
 

@@ -111,5 +111,8 @@ def diana_merges(matrix: Array, on_step: Callable[[int], Any]) -> Merges:
         reals[_SUM, moved] = reals[_TO_SPLINTER, moved]
         waiting += [part for part in (rest, moved) if len(part) > 1]
         on_step(1)
-    firsts, seconds, heights = np.array(splits[::-1]).reshape(-1, 3).T
-    return Merges(firsts.astype(np.intp), seconds.astype(np.intp), heights)
+    firsts, seconds, heights = np.array(splits).reshape(-1, 3).T
+    # The widest cluster splits first, and of equally wide ones that with the lowest record. The sort is stable, so a
+    # cluster stays before its parts. Merges are the splits backwards.
+    order = np.lexsort((np.minimum(firsts, seconds), -heights))[::-1]
+    return Merges(firsts[order].astype(np.intp), seconds[order].astype(np.intp), heights[order])

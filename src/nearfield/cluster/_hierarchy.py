@@ -44,7 +44,7 @@ def _tree(records: Records, method: str) -> Array:
             return linkage_matrix(single_merges(records.looked_up(matrix), on_step))
         if method == "divisive":
             return linkage_matrix(diana_merges(matrix, on_step))
-        return linkage_matrix(chain_merges(matrix, method == "average", on_step))
+        return linkage_matrix(chain_merges(matrix, method, on_step))
 
 
 def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params: Any) -> Array:
