@@ -1,4 +1,4 @@
-"""Complete and average linkage by the nearest-neighbour chain (Müllner, 2011), on the square matrix.
+"""Complete, average and Ward linkage by the nearest-neighbour chain (Müllner, 2011), on the square matrix.
 
 Writing a merged cluster's column would miss the cache in every row. So only rows are written, and a row
 catches up with the merges since it was last read, each of which needs just two of its own cells.
@@ -19,7 +19,7 @@ from nearfield._algorithms.dendrogram import Merges, lowest_first, tie_tolerance
 from nearfield._engine.lanes import advance, data, lowest_bit, staged
 from nearfield._engine.measure import Array
 from nearfield._engine.staging import Cell, Pointer, along_row, fold_row, loop_while
-from nearfield._engine.symbolic import Value, any_lane, constant, greater, lane_bits, lesser, where
+from nearfield._engine.symbolic import Value, any_lane, constant, greater, intrinsic, lane_bits, lesser, where
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
 _CELLS_PER_CALL = 1 << 23  # of merged rows; bounds the wait for Ctrl-C
@@ -45,8 +45,19 @@ def _average(to_a: Value, to_b: Value, own_size: Value, union: _Union) -> Value:
     return where(to_a == to_b, to_a, to_a * union.share_a + (to_b * union.share_b).rounded)
 
 
+def _ward(to_a: Value, to_b: Value, own_size: Value, union: _Union) -> Value:
+    """sqrt(((n + n_a) to_a^2 + (n + n_b) to_b^2 - n apart^2) / (n + n_a + n_b)), where n is `own_size`."""
+    unit = greater(greater(to_a, to_b), float(to_a.limits.tiny))  # in which the squares stay in range
+    a, b, apart = ((distance * (1 / unit)) ** 2 for distance in (to_a, to_b, union.apart))
+    total = own_size * (a + b - apart) + union.size * (a * union.share_a + b * union.share_b)
+    # Only a matrix that is not symmetric can reach these limits, and the chain must end on that too.
+    merged = lesser(unit * intrinsic("sqrt", greater(total, 0) / (own_size + union.size)), float(to_a.limits.max))
+    is_unchanged = (unit == math.inf) | ((to_a == union.apart) & (to_b == union.apart))
+    return where(is_unchanged, greater(to_a, to_b), merged)
+
+
 # A third cluster's distance to the union of a and b (Lance and Williams, 1967). Infinity marks a cell as unused.
-_UPDATES = {"complete": _complete, "average": _average}
+_UPDATES = {"complete": _complete, "average": _average, "ward": _ward}
 
 
 def _first_least(tolerance: float, row: Pointer, count: Value) -> Any:
@@ -124,7 +135,10 @@ def _chain_kernel(method: str, dtype: np.dtype[Any], tolerance: float) -> Kernel
 def chain_merges(matrix: Array, method: str, on_step: Callable[[int], Any]) -> Merges:
     """`matrix` is finite, symmetric and C-contiguous, and is overwritten."""
     count, tolerance = len(matrix), 0 if method == "complete" else tie_tolerance(matrix.dtype)
-    chain = _chain_kernel(method, matrix.dtype, tolerance)
+    chain, unit = _chain_kernel(method, matrix.dtype, tolerance), 1.0
+    if method == "ward" and matrix.max() > np.finfo(matrix.dtype).max / count:
+        unit = 2.0 ** count.bit_length()  # room for Ward's distances, which grow with the sizes
+        matrix /= unit
     np.fill_diagonal(matrix, np.inf)
     numbers, facts = np.zeros((5, count), np.intp), np.empty((count, _FACTS), matrix.dtype)
     reals = np.full((3, count), -np.inf, matrix.dtype)
@@ -133,4 +147,5 @@ def chain_merges(matrix: Array, method: str, on_step: Callable[[int], Any]) -> M
         stop = min(done + stride, count - 1)
         length = chain(matrix, numbers, reals, facts, done, stop, length)
         on_step(stop - done)
-    return lowest_first(Merges(numbers[0, :-1], numbers[1, :-1], reals[1, :-1].astype(np.float64)), tolerance)
+    merges = lowest_first(Merges(numbers[0, :-1], numbers[1, :-1], reals[1, :-1].astype(np.float64)), tolerance)
+    return merges._replace(heights=merges.heights * unit)

@@ -1,4 +1,5 @@
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +11,17 @@ from nearfield._algorithms.records import Records
 from nearfield._algorithms.spanning import single_merges
 from nearfield._algorithms.ward import ward_merges
 from nearfield._api.learning import learn_metric, read_records
+from nearfield._engine.lookup import Lookup
 from nearfield._engine.measure import Array
 from nearfield._inputs.decoding import count_records
+from nearfield._inputs.numbers import FLOAT64
+from nearfield._inputs.tables import as_numbers, dense, single_record
 from nearfield._runtime import progress
-from nearfield._runtime.once import imported
+from nearfield._runtime.memory import allocate
 from nearfield.cluster._base import Clusterer, cluster_count, non_negative
 
 _METHODS = "single", "complete", "average", "ward"
-_LINEAR_INSTEAD = "Single and Ward linkage, and Birch, need no matrix."
+_LINEAR_INSTEAD = "On records, single and Ward linkage and Birch need no matrix."
 _MOST_CACHED_CALLS = 3000  # records whose matrix is worth keeping, to spare a Python function repeated calls
 
 
@@ -27,19 +31,21 @@ def _method(given: Any, name: str) -> str:
     return given.lower()
 
 
-def _tree(records: Records, method: str) -> Array:
-    if method == "ward" and not records.measure.geometry.is_euclidean:
+def _tree(records: Records, method: str, overwrite: bool = False) -> Array:
+    """With `overwrite`, ready distances are used up rather than copied."""
+    ready = records.measure.matrix if isinstance(records.measure, Lookup) else None
+    if method == "ward" and ready is None and not records.measure.geometry.is_euclidean:
         raise ValueError(
-            "Ward linkage needs records under a metric that is Euclidean after a row preparation: euclidean, "
-            "sqeuclidean, seuclidean, mahalanobis, cosine or correlation. Use average linkage."
+            "Ward linkage needs precomputed distances, or a metric that is Euclidean after a row preparation: "
+            "euclidean, sqeuclidean, seuclidean, mahalanobis, cosine or correlation. Use average linkage."
         )
     records.require_symmetric()
     with progress.bar(f"{method} linkage", records.count - 1, "merges") as on_step:
-        if method == "ward":
+        if method == "ward" and ready is None:
             return linkage_matrix(ward_merges(records.all_coordinates(), on_step))
         if method == "single" and (records.measure.parallel or records.count > _MOST_CACHED_CALLS):
             return linkage_matrix(single_merges(records, on_step))
-        matrix = records.matrix(_LINEAR_INSTEAD, symmetric=True)
+        matrix = ready if overwrite and ready is not None else records.matrix(_LINEAR_INSTEAD, symmetric=True)
         if method == "single":
             return linkage_matrix(single_merges(records.looked_up(matrix), on_step))
         if method == "divisive":
@@ -47,18 +53,52 @@ def _tree(records: Records, method: str) -> Array:
         return linkage_matrix(chain_merges(matrix, method, on_step))
 
 
+def _condensed(X: Any) -> Array | None:
+    """The numbers of a flat sequence. None if `X` holds records: rows, strings, sets or vectors."""
+    row = dense(single_record(X, "X"))
+    if not isinstance(row, np.ndarray) or (
+        row.dtype == object and any(isinstance(cell, Sized) for cell in np.asarray(row).flat)
+    ):
+        return None
+    return np.asarray(as_numbers(row, "X")[:][0])
+
+
+def _expanded(condensed: Array, params: dict[str, Any]) -> Records:
+    """Records that look their distances up in a new square matrix."""
+    count = (1 + math.isqrt(1 + 8 * len(condensed))) // 2
+    if count < 2 or count * (count - 1) // 2 != len(condensed):
+        raise ValueError(
+            f"a flat X is read as condensed distances, of which n records have n(n-1)/2, for n of at least 2; got "
+            f"{len(condensed)}. Use reshape(-1, 1) for records with one column."
+        )
+    square, start = allocate((count, count), FLOAT64, _LINEAR_INSTEAD), 0
+    for row in range(count):
+        stop = start + count - row - 1
+        square[row, row] = 0
+        square[row, row + 1 :] = square[row + 1 :, row] = condensed[start:stop]
+        start = stop
+    try:
+        return read_records(square, "precomputed", params, np.ones(count))
+    except ValueError as error:
+        raise ValueError(f"a flat X is read as condensed distances. In their square form, {error}") from None
+
+
 def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params: Any) -> Array:
     """Agglomerative clustering, as SciPy's linkage matrix.
 
-    Single and Ward linkage take linear memory. Complete and average linkage hold the square matrix of distances.
+    On records, single and Ward linkage take linear memory. The rest holds the square matrix of distances.
+
+    Of equally near pairs of clusters, the one with the lowest records merges first. For single linkage those are the
+    two records that are nearest; for the others, the first record of each cluster.
 
     Parameters
     ----------
     X : array_like, data frame or sparse array of shape (n, columns)
-        Records; or a condensed matrix, as `nearfield.pdist` gives; or a square one with ``metric="precomputed"``.
+        Records; or condensed distances, as `nearfield.pdist` gives, in any flat sequence of numbers; or a square
+        matrix with ``metric="precomputed"``.
     method : {"single", "complete", "average", "ward"}
         Ward needs records under a metric that is Euclidean after a row preparation. Its heights are those of the
-        prepared rows: for cosine, of the unit rows.
+        prepared rows: for cosine, of the unit rows. It takes ready distances to be Euclidean, as SciPy does.
     metric : str, metric object or callable
         It must be symmetric. An omitted `V`, `VI` or set of Gower ranges is learned from `X`.
     **params
@@ -77,9 +117,8 @@ def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params:
            [2. , 3. , 4.5, 3. ]])
     """
     method = _method(method, "method")
-    if isinstance(X, np.ndarray | list) and len(X) and isinstance(X[0], float | int | np.number):
-        squareform = imported("scipy.spatial.distance").squareform
-        X, metric = squareform(X), "precomputed"
+    if (condensed := _condensed(X)) is not None:
+        return _tree(_expanded(condensed, params), method, overwrite=True)
     weights = np.ones(count_records(X))
     if len(weights) < 2:
         raise ValueError(f"X must have at least 2 records; got {len(weights)}")
@@ -169,7 +208,7 @@ class DivisiveClustering(_Hierarchy):
     """DIANA: split the widest cluster, over and over. It holds the square matrix of distances.
 
     The parameters and attributes are those of `AgglomerativeClustering`, without `linkage`. A height is the
-    diameter of the cluster that is split.
+    diameter of the cluster that is split. Of equally wide clusters, the one with the lowest record splits first.
 
     Examples
     --------
