@@ -1,6 +1,6 @@
 import numbers
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -96,7 +96,9 @@ class Birch(Centred):
     def _fit(self, X: Any) -> Self:
         with progress.verbose(self.verbose):
             self.subcluster_labels_ = self._grouped(self.subcluster_centers_)
-        if X is not None and self.compute_labels:
+        if not self.compute_labels:
+            self.__dict__.pop("labels_", None)
+        elif X is not None:
             self.labels_ = self._labels_of(X)
         return self
 
@@ -113,15 +115,16 @@ class Birch(Centred):
                 f"mahalanobis, cosine or correlation; got {self.metric!r}. Use KMedoids or AgglomerativeClustering."
             )
         means = Means(records)
-        if is_first:
-            self._tree = cftree.new_tree(means.columns, branching, threshold)
-        with progress.verbose(self.verbose), progress.bar("Birch", records.count, "records") as on_step:
+        tree = cftree.new_tree(means.columns, branching, threshold) if is_first else self._tree
+
+        def batches() -> Iterator[tuple[Array, Array]]:
             for block in row_blocks(records.count, 0, 24 * means.columns):
                 points = records.coordinates(block)
-                cftree.insert(
-                    self._tree, points, means.averaged(block) * records.measure.geometry.unweighting, threshold
-                )
+                yield points, means.averaged(block) * records.measure.geometry.unweighting
                 on_step(len(points))
+
+        with progress.verbose(self.verbose), progress.bar("Birch", records.count, "records") as on_step:
+            self._tree = cftree.grown(tree, batches(), threshold)
         self.subcluster_centers_ = cftree.subclusters(self._tree).astype(records.measure.dtype)
         self._n_features_out = len(self.subcluster_centers_)
         return X
@@ -135,6 +138,11 @@ class Birch(Centred):
         elif self.n_clusters is not None and len(centers) > 1:
             return cut(self._with_metric(linkage, centers, "ward"), self.n_clusters)
         return np.arange(len(centers))
+
+    def _from_format_1(self) -> None:
+        super()._from_format_1()
+        if getattr(self, "_tree", None):
+            self._tree = cftree.from_format_1(self._tree)
 
     def _centers(self) -> Any:
         return self.subcluster_centers_
