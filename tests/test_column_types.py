@@ -15,7 +15,7 @@ import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfield as nf
-from nearfield.cluster import KMeans, KMedoids
+from nearfield.cluster import KMeans, KMedoids, linkage
 from nearfield.features import CentroidFeatures
 
 # Three cells a, b, c, where b lies a quarter of the way from a to c, and then a missing one.
@@ -203,6 +203,7 @@ def test_vectors_are_records(given):
     assert nf.pdist(given) == 5
     assert nf.paired(given, given).tolist() == [0, 0]
     assert nf.kneighbors(given, k=1).distance.tolist() == [[5], [5]]
+    assert linkage(given).tolist() == [[0, 1, 5, 2]]
     model = KMeans(1).fit(given)
     assert (model.n_features_in_, model.cluster_centers_.tolist()) == (2, [[1.5, 2]])
     assert model.transform(given).tolist() == [[2.5], [2.5]]

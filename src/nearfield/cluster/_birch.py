@@ -1,5 +1,4 @@
 import numbers
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from nearfield._engine.blocks import row_blocks
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import positive_number, whole_number
 from nearfield._runtime import progress
+from nearfield._runtime.alerts import warn
 from nearfield.cluster._centred import Centred
 from nearfield.cluster._hierarchy import linkage
 
@@ -132,7 +132,7 @@ class Birch(Centred):
     def _grouped(self, centers: Array) -> Array:
         if isinstance(self.n_clusters, numbers.Integral) and len(centers) < int(self.n_clusters):
             message = f"BIRCH found {len(centers)} subclusters for {self.n_clusters} clusters. Decrease the threshold."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
         elif hasattr(self.n_clusters, "fit_predict"):
             return np.asarray(clone(self.n_clusters).fit_predict(centers))
         elif self.n_clusters is not None and len(centers) > 1:

@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, Self
@@ -16,6 +15,7 @@ from nearfield._api.lazy import chunkwise
 from nearfield._engine.measure import Array
 from nearfield._inputs.checks import positive_number, whole_number
 from nearfield._runtime import progress
+from nearfield._runtime.alerts import warn
 from nearfield.cluster._base import cluster_count, non_negative, random_source
 from nearfield.cluster._centred import Centred
 
@@ -124,9 +124,7 @@ class FuzzyCMeans(Centred):
         self._keep_centers(X, records, fit.centers)
         if collapsed:
             advice = "Use fewer clusters" if len(fuzzifiers) > 1 else "Lower m, or use m='auto'"
-            warnings.warn(
-                f"The fit collapsed: with m={m:g} some centres merged. {advice}.", ConvergenceWarning, stacklevel=2
-            )
+            warn(f"The fit collapsed: with m={m:g} some centres merged. {advice}.", ConvergenceWarning)
         return self
 
     @chunkwise(lambda self: self._n_features_out)

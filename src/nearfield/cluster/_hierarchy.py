@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from nearfield._algorithms.records import Records
 from nearfield._algorithms.spanning import single_merges
 from nearfield._algorithms.ward import ward_merges
 from nearfield._api.learning import learn_metric, read_records
+from nearfield._api.precomputed import warn_if_distances
 from nearfield._engine.lookup import Lookup
 from nearfield._engine.measure import Array
 from nearfield._inputs.decoding import count_records
@@ -53,16 +54,6 @@ def _tree(records: Records, method: str, overwrite: bool = False) -> Array:
         return linkage_matrix(chain_merges(matrix, method, on_step))
 
 
-def _condensed(X: Any) -> Array | None:
-    """The numbers of a flat sequence. None if `X` holds records: rows, strings, sets or vectors."""
-    row = dense(single_record(X, "X"))
-    if not isinstance(row, np.ndarray) or (
-        row.dtype == object and any(isinstance(cell, Sized) for cell in np.asarray(row).flat)
-    ):
-        return None
-    return np.asarray(as_numbers(row, "X")[:][0])
-
-
 def _expanded(condensed: Array, params: dict[str, Any]) -> Records:
     """Records that look their distances up in a new square matrix."""
     count = (1 + math.isqrt(1 + 8 * len(condensed))) // 2
@@ -78,9 +69,11 @@ def _expanded(condensed: Array, params: dict[str, Any]) -> Records:
         square[row, row + 1 :] = square[row + 1 :, row] = condensed[start:stop]
         start = stop
     try:
-        return read_records(square, "precomputed", params, np.ones(count))
+        records = read_records(square, "precomputed", params, np.ones(count))
     except ValueError as error:
         raise ValueError(f"a flat X is read as condensed distances. In their square form, {error}") from None
+    np.maximum(square, 0, out=square)  # rounding errors, as the square is used up in place
+    return records
 
 
 def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params: Any) -> Array:
@@ -117,12 +110,14 @@ def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params:
            [2. , 3. , 4.5, 3. ]])
     """
     method = _method(method, "method")
-    if (condensed := _condensed(X)) is not None:
-        return _tree(_expanded(condensed, params), method, overwrite=True)
+    if isinstance(flat := dense(single_record(X, "X")), np.ndarray):
+        return _tree(_expanded(as_numbers(flat, "X")[:][0], params), method, overwrite=True)
     weights = np.ones(count_records(X))
     if len(weights) < 2:
         raise ValueError(f"X must have at least 2 records; got {len(weights)}")
-    return _tree(read_records(X, *learn_metric(X, metric, params, weights), weights), method)
+    records = read_records(X, *learn_metric(X, metric, params, weights), weights)
+    warn_if_distances(records.table)
+    return _tree(records, method)
 
 
 class _Hierarchy(Clusterer):
