@@ -84,3 +84,10 @@ def test_a_similarity_matrix_is_refused():
     X, labels = clustered(20, 2)
     with pytest.raises(ValueError, match=r"diagonal.*similarities"):
         nf.silhouette_score(np.abs(nf.similarity(X)), labels, "precomputed")
+
+
+def test_noise_counts_as_zero_in_the_score():
+    records, labels = [[0], [1], [10], [11], [0.5], [10.5]], [0, 0, 1, 1, -1, -1]
+    assert nf.silhouette_score(records, labels) == pytest.approx(TWO_PAIRS * 4 / 6)
+    assert nf.silhouette_score(records, labels, sample_weight=[1, 1, 1, 1, 0, 4]) == pytest.approx(TWO_PAIRS / 2)
+    assert np.isnan(nf.silhouette_samples(records, labels)[4:]).all()

@@ -20,7 +20,7 @@ from nearfield._reductions.silhouette import Clusters, silhouettes
 def _scores(
     X: Any, labels: Any, metric: Any, sample_weight: Any, noise: Any, params: dict[str, Any]
 ) -> tuple[Array, Array, Any]:
-    """The scores in float64, NaN where a record is left out; the weights; and the working dtype."""
+    """The scores in float64, NaN for noise and for a weight of 0; the relative weights; and the working dtype."""
     records: Table
     others: Table
     if is_precomputed(metric):
@@ -32,7 +32,8 @@ def _scores(
         warn_if_distances(records)
     count = records.shape[0]
     codes, weights = cluster_codes(labels, count, noise), sample_weights(sample_weight, count)
-    weights = np.where(codes >= 0, weights / weights.max(initial=0), 0)
+    shares = weights / weights.max(initial=0)
+    weights = np.where(codes >= 0, shares, 0)
     kept = np.flatnonzero(weights)
     is_used = np.bincount(codes[kept]) > 0
     if is_used.sum() < 2:
@@ -56,7 +57,7 @@ def _scores(
         if not is_undefined.any():
             raise ValueError(f"the distances of row {row} of X are too large for {measure.dtype}; rescale the columns")
         raise undefined(row, f"row {kept[is_undefined].min()}", measure.undefined)
-    return scores, weights, measure.dtype
+    return scores, shares, measure.dtype
 
 
 def silhouette_samples(X: Any, labels: Any, metric: Any = "euclidean", *, noise: Any = -1, **params: Any) -> Array:
@@ -74,7 +75,7 @@ def silhouette_samples(X: Any, labels: Any, metric: Any = "euclidean", *, noise:
     metric : str, metric object or callable
         See :doc:`/metrics`.
     noise : label or None
-        Records with this label are left out. With None, every label is a cluster.
+        Records with this label belong to no cluster. With None, every label is a cluster.
     **params
         The metric's parameters. `V` and `VI` are never estimated here.
 
@@ -96,7 +97,9 @@ def silhouette_samples(X: Any, labels: Any, metric: Any = "euclidean", *, noise:
 def silhouette_score(
     X: Any, labels: Any, metric: Any = "euclidean", *, sample_weight: Any = None, noise: Any = -1, **params: Any
 ) -> float:
-    """The mean silhouette of the records that are not noise. See `silhouette_samples` for the other arguments.
+    """The mean silhouette. See `silhouette_samples` for the other arguments.
+
+    A noise record counts as 0, like one alone in its cluster, so calling the hard records noise gains nothing.
 
     Parameters
     ----------
@@ -111,4 +114,4 @@ def silhouette_score(
     0.8997
     """
     scores, weights, _ = _scores(X, labels, metric, sample_weight, noise, params)
-    return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+    return float(np.average(np.nan_to_num(scores), weights=weights))
