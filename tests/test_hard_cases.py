@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import numba
 import numpy as np
 import oracle
 import pandas as pd
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import each_dtype, tolerance
 
 import nearfield as nf
+from nearfield import jit
 from nearfield._engine.filling import pairs_before
 from nearfield._reductions.matrix import first_row_from
 
@@ -284,8 +286,16 @@ def test_estimates_and_lists_keep_long_integers():
     assert nf.pdist([[2**63 + 1, 1], [2**63, 1]], "hamming") == 0.5
 
 
-def test_haversine_near_the_antipode_and_after_many_turns():
+def test_haversine_near_the_antipode_and_around_the_globe():
     assert_allclose(every_route([0, 0], [0, np.pi - 1e-8], "haversine"), np.pi - 1e-8, rtol=1e-15)
-    places = (np.random.default_rng(0).normal(size=(4000, 2)) * [1e-3, 1e6]).astype(np.float32)
+    places = (np.random.default_rng(0).uniform(-1, 1, (4000, 2)) * [1e-3, 2 * np.pi]).astype(np.float32)
     expected = nf.cdist(places, places, "haversine", dtype=np.float32).argsort(axis=1, kind="stable")[:, :2]
     assert_array_equal(nf.kneighbors(places, places, "haversine", k=2).index, expected)
+
+
+def test_degrees_near_the_equator_show_in_the_longitude():
+    singapore = np.array([(1.29, 103.85), (1.35, 103.99)])
+    compiled = numba.njit(lambda u, v: jit.haversine(u, v))
+    for call in (lambda: nf.pdist(singapore, "haversine"), lambda: compiled(*singapore)):
+        with pytest.raises(ValueError, match="radians"):
+            call()

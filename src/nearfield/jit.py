@@ -95,13 +95,14 @@ def haversine(u: Any, v: Any) -> float:
 @implements(haversine)
 def _(u: Any, v: Any) -> Any:
     distance = distance_of(sphere.Haversine(), sphere.OnSphere(), real_of(u, v))
-    limit, in_radians = sphere.LATITUDE_LIMIT, sphere.IN_RADIANS
+    limits, in_radians = sphere.LIMITS, sphere.IN_RADIANS
 
     def compiled(u: Native, v: Native) -> Native:
         if len(u) != 2 or len(v) != 2:
             raise ValueError("haversine takes rows of length 2: latitude and longitude")
-        if limit < abs(u[0]) < np.inf or limit < abs(v[0]) < np.inf:
-            raise ValueError(in_radians)
+        for k in range(2):
+            if limits[k] < abs(u[k]) < np.inf or limits[k] < abs(v[k]) < np.inf:
+                raise ValueError(in_radians)
         return distance(u, v, (0.0,))
 
     return compiled

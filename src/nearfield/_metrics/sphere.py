@@ -13,12 +13,16 @@ from nearfield._engine.elementary import arcsin, sin_squared
 from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.measure import Array, Measure, Tiled
 from nearfield._engine.preparation import Preparation, preparer
-from nearfield._engine.staging import Pointer, only_where
+from nearfield._engine.staging import Pointer
 from nearfield._engine.symbolic import Value, constant, greater, lesser
 from nearfield._metrics.base import Named, Setting
 
-LATITUDE_LIMIT = math.pi / 2 * (1 + 1e-6)  # a pole in float32 lies just beyond pi / 2
-IN_RADIANS = "haversine takes (latitude, longitude) in radians, but a latitude is beyond pi/2. Use np.radians(X)."
+LIMITS = math.pi / 2 * (1 + 1e-6), 2 * math.pi * (1 + 1e-6)
+"""On the size of a latitude and of a longitude. A pole in float32 lies just beyond pi / 2."""
+IN_RADIANS = (
+    "haversine takes (latitude, longitude) in radians, but a latitude is beyond pi/2 or a longitude beyond 2 pi. "
+    "Use np.radians(X), or np.remainder for longitudes of several turns."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +72,6 @@ class OnSphere(Preparation):
 
     def emit(self, row: Pointer, columns: Value, parameters: Pointer, out: Pointer) -> None:
         angles: Any = row.load(2).wide
-        angles = only_where(abs(angles) > 7, lambda: np.remainder(angles, 2 * math.pi), angles)
         sines, cosines = np.sin(angles), np.cos(angles)
         across = greater(0, cosines.lane(0))
         cells = across * cosines.lane(1), across * sines.lane(1), sines.lane(0), angles.lane(0), angles.lane(1), across
@@ -83,8 +86,8 @@ def _haversine_measure(setting: Setting) -> Measure:
     on_sphere = preparer(OnSphere(), 2, dtype)
 
     def prepare(block: Array) -> Array:
-        size = np.abs(block[:, 0].astype(dtype))
-        if ((size > LATITUDE_LIMIT) & (size < np.inf)).any():
+        size = np.abs(block.astype(dtype, copy=False))
+        if ((size > LIMITS) & (size < np.inf)).any():
             raise ValueError(IN_RADIANS)
         return on_sphere(block)
 
