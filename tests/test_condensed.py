@@ -15,7 +15,6 @@ from scipy.spatial.distance import pdist, squareform
 import nearfield as nf
 from nearfield._runtime import memory
 from nearfield.cluster import AgglomerativeClustering, linkage
-from nearfield.cluster._hierarchy import _condensed
 
 X = np.random.default_rng(0).normal(size=(90, 3))
 
@@ -55,8 +54,10 @@ def test_bad_condensed_distances(given, message):
 def test_flat_sequences_of_records_stay_records():
     assert linkage(("abc", "abd", "xyz"), metric="hamming_count")[:, 2].tolist() == [1, 3]
     assert linkage([{1, 2}, {1}, {3}], metric="jaccard")[:, 2].tolist() == [0.5, 1]
-    for vectors in (pd.Series([[0, 0], [3, 4], [3, 5]]), pd.Series([np.nan, (3, 4), (3, 5)]), pl.Series([[0], [3]])):
-        assert _condensed(vectors) is None
+    for vectors in (pd.Series([[0, 0], [3, 4]]), pl.Series([[0], [5]])):
+        assert linkage(vectors)[0, 2] == 5
+    with pytest.raises(ValueError, match="row 0 of X has a missing"):
+        linkage(pd.Series([np.nan, (3, 4), (3, 5)]))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
