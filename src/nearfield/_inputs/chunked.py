@@ -27,6 +27,7 @@ def whole_rows(given: Any, name: str) -> Any:
 
     if not is_dask(given):
         return given if file_span(given) else copy.deepcopy(given)
+    given = given.data if hasattr(type(given), "dims") else given  # an xarray
     if not isinstance(given, da.Array):
         raise TypeError(f"{name} must be a Dask array, not a {type(given).__name__}; use to_dask_array(lengths=True)")
     if given.ndim != 2:
