@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import each_dtype, tolerance
 from scipy.spatial import distance
 from sklearn.datasets import load_breast_cancer
 
 import nearfield as nf
+from nearfield import cluster
 
 X = np.random.default_rng(0).normal(size=(60, 4)) @ np.random.default_rng(1).normal(size=(4, 4))
 VI = np.linalg.inv(np.cov(X.T))
@@ -160,3 +162,77 @@ def test_pickles_hold_no_compiled_code():
 def test_a_pickle_in_format_1_opens():
     metric = pickle.loads((Path(__file__).parent / "stored" / "mahalanobis-1.pickle").read_bytes())
     assert metric.distance_to_mean(pd.DataFrame({"b": [1 + 8], "a": [2 + 6]})) == pytest.approx([5])
+
+
+def by_differences(A, B, metric):
+    """Exact differences, whitened in extended precision."""
+    apart = np.asarray(A, np.longdouble)[:, None] - np.asarray(B, np.longdouble)
+    return np.sqrt(((apart @ np.linalg.cholesky(metric.VI).astype(np.longdouble)) ** 2).sum(axis=-1))
+
+
+def scattered(dtype, count, columns):
+    """Tight groups at every distance from each other, and metrics whose origins are among them, or far off."""
+    rng = np.random.default_rng(columns)
+    places = rng.normal(size=(6, columns)) * np.array([[1e8], [0], [1], [30], [1e3], [1e5]])
+    rows = places[np.arange(count) % 6] + rng.normal(size=(count, columns)) * 10.0 ** rng.integers(-4, 2, (count, 1))
+    factor = np.eye(columns) + rng.normal(size=(columns, columns)) / (3 * np.sqrt(columns))
+    return rows.astype(dtype), [nf.Mahalanobis(factor @ factor.T, mean=mean) for mean in (None, places[0], places[1])]
+
+
+@each_dtype
+def test_one_far_row_spoils_no_other_pair(dtype):
+    record, centers = np.array([[2.9, 0]], dtype), np.array([[99999999, 0], [0, 0], [3, 0]], dtype)
+    for far in (centers, centers[[0, 0, 2, 1, 0]]):
+        index, found = nf.nearest(record, far, "mahalanobis", VI=np.eye(2))
+        assert (index[0], found[0]) == (2, 3 - record[0, 0])
+
+
+@each_dtype
+@pytest.mark.parametrize("columns", [1, 5, 37])
+def test_the_error_is_relative_to_each_pairs_own_distance(dtype, columns):
+    rows, metrics = scattered(dtype, 90, columns)
+    for metric in metrics:
+        expected, found = by_differences(rows, rows, metric), nf.cdist(rows, rows, metric, dtype=dtype)
+        assert_allclose(found, expected, rtol=tolerance(dtype))
+        assert_array_equal(found, found.T)
+        assert_array_equal(nf.pdist(rows, metric, dtype=dtype), distance.squareform(found))
+        assert_array_equal(nf.kneighbors(rows, rows, metric, k=5).distance, np.sort(found)[:, :5])
+        assert_allclose(nf.paired(rows[6:], rows[:-6], metric), expected.diagonal(6), rtol=tolerance(dtype))
+        if metric.mean is not None:
+            expected = by_differences(rows, [metric.mean], metric)[:, 0]
+            assert_allclose(metric.distance_to_mean(rows), expected, rtol=tolerance(dtype))
+
+
+@each_dtype
+@pytest.mark.parametrize("route", ["tree", "screen"])
+def test_no_route_skips_a_pair_that_whitening_has_moved(dtype, route, bits, request):
+    rows, metrics = scattered(dtype, 3000 if route == "tree" else 400, 2 if route == "tree" else 9)
+    rows = rows[np.arange(len(rows)) % 6 > 0]
+    log = request.getfixturevalue("sweeps" if route == "tree" else "forced")
+    for metric in metrics:
+        matrix = nf.cdist(rows, rows, metric, dtype=dtype)
+        assert_array_equal(nf.kneighbors(rows, rows, metric, k=3).index, matrix.argsort(kind="stable")[:, :3])
+        assert nf.radius_neighbors(rows, rows, metric, radius=0.02).nnz == (matrix <= np.float64(0.02)).sum()
+    assert any(done for done, _ in log) == (route == "screen")
+
+
+def test_the_whole_range_and_long_integers():
+    ends = np.array([[1.5e308], [-1.5e308], [1e-300], [3e-300]])
+    assert_allclose(nf.pdist(ends, "mahalanobis", VI=[[0.25]])[[0, 1, 5]], [1.5e308, 0.75e308, 1e-300], rtol=1e-15)
+    assert nf.paired(ends[0], ends[1], "mahalanobis", VI=[[0.25]]) == 1.5e308
+    small = np.float32([[0], [1e-30]])
+    assert nf.pdist(small, "mahalanobis", VI=[[1e80]], dtype="f4") == pytest.approx(1e10, rel=1e-6)
+    stamps = np.array([[0], [2**62 + 1], [2**62 + 4], [7]])
+    assert nf.kneighbors(stamps, metric="mahalanobis", VI=[[4]], k=1).distance.ravel().tolist() == [14, 6, 6, 14]
+    assert nf.paired(stamps[1], stamps[2], "mahalanobis", VI=[[4]]) == 6
+
+
+@each_dtype
+def test_a_far_row_spoils_no_clustering(dtype):
+    rows, given = np.array([[1e30], [0], [0.5], [10], [11]], dtype), {"metric": "mahalanobis"}
+    for method in ("single", "average", "ward"):
+        assert cluster.linkage(rows, method, VI=[[4]], **given)[:2, 2].tolist() == [1, 2]
+    given["metric_params"] = {"VI": [[4]]}
+    assert cluster.DBSCAN(2, min_samples=2, **given).fit_predict(rows).tolist() == [-1, 0, 0, 1, 1]
+    assert cluster.KMeans(3, init=rows[[0, 1, 3]], **given).fit(rows).inertia_ == 2.5
+    assert len(cluster.Birch(threshold=2, **given).fit(rows).subcluster_centers_) == 3

@@ -26,8 +26,8 @@ from nearfield._engine.inline import all_finite, distance_of, real_of, two_neare
 from nearfield._metrics import angular, incomplete, ratios, sphere
 from nearfield._metrics import minkowski as norms
 from nearfield._metrics.hamming import Mismatches
-from nearfield._metrics.mahalanobis import Whitening
 from nearfield._metrics.marking import Marked
+from nearfield._metrics.whitening import DotProduct
 from nearfield._runtime.compiler import Native, implements
 
 __all__ = [
@@ -162,19 +162,19 @@ def mahalanobis(u: Any, v: Any, VI: Any) -> float:
 @implements(mahalanobis)
 def _(u: Any, v: Any, VI: Any) -> Any:
     real, wide = real_of(u, v), np.dtype(np.float64)
-    product = distance_of(Whitening(), None, wide)
+    product = distance_of(DotProduct(), None, wide)
 
     def compiled(u: Native, v: Native, VI: Native) -> Native:
         if len(u) != len(v) or VI.shape != (len(u), len(u)):
             raise ValueError("the rows must have the same length, and VI must be square and of that size")
-        difference, origin = u.astype(wide) - v.astype(wide), np.zeros(len(u))
+        difference = u.astype(wide) - v.astype(wide)
         largest = np.abs(difference).max() if len(u) else 0.0
         if not 0 < largest < np.inf:
             return real.type(largest)
         difference /= largest  # so that no square leaves the range
         total = size = 0.0
         for k in range(len(u)):
-            total += difference[k] * product(difference, VI[k], origin)
+            total += difference[k] * product(difference, VI[k], (0.0,))
             size += difference[k] ** 2 * abs(VI[k, k])
         if total < -1e-8 * size:
             raise ValueError("VI must be positive semidefinite")

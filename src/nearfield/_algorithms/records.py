@@ -142,21 +142,19 @@ class Records:
                 f"d({rows[j]}, {rows[i]}) = {matrix[j, i]:g}. Average the two, or use KMedoids."
             )
 
-    def coordinates(self, block: slice, origin: Any = 0) -> Array:
-        """Float64 points between which the metric is Euclidean. `origin` is taken from the prepared rows first."""
-        measure = self.measure.for_dense
-        offsets = np.subtract(measure.rows(dense(self.table[block])), origin, dtype=np.float64)
-        is_split = offsets.shape[1] > self.table.shape[1]
-        return (offsets[:, ::2] + offsets[:, 1::2] if is_split else offsets) * measure.geometry.scales
+    def coordinates(self, block: slice) -> Array:
+        """Float64 points between which the metric is Euclidean, the same in every batch."""
+        return self.measure.for_dense.coordinates()(dense(self.table[block]))
 
     def all_coordinates(self) -> Array:
+        """The same from an origin among the records, so that their distance from zero costs no digits."""
         sample = self.take(np.unique(np.linspace(0, self.count - 1, 15).astype(np.intp)))
-        origin = np.quantile(self.measure.for_dense.rows(dense(sample[:])), 0.5, axis=0, method="lower")
+        points_of = self.measure.for_dense.coordinates(dense(sample[:]))
         points = allocate(
             self.table.shape, np.dtype(np.float64), "Ward linkage needs dense rows; average linkage does not."
         )
         for block in row_blocks(self.count, 0, points[:1].nbytes):
-            points[block] = self.coordinates(block, origin)
+            points[block] = points_of(dense(self.table[block]))
         return points
 
     def looked_up(self, matrix: Array) -> "Records":

@@ -19,6 +19,7 @@ from nearfield._inputs.tables import as_numbers, match_columns, read
 from nearfield._metrics.base import Named, Purpose, Setting
 from nearfield._metrics.binding import bind
 from nearfield._metrics.covariance import moments
+from nearfield._metrics.mahalanobis import origin_among
 from nearfield._metrics.registry import resolve
 
 
@@ -51,7 +52,8 @@ def learn_metric(X: Any, metric: Any, params: Mapping[str, Any] | None, weights:
         match_columns([read(X, "X")], resolved.column_names)  # raises if the names differ
         metric = resolved = resolved._reordered([(resolved.column_names or ()).index(name) for name in names])
     if isinstance(resolved, Mahalanobis) and resolved.mean is None:
-        return resolved._about(moments([_numbers(X)], weights, correlated=False).mean), params
+        table = _numbers(X)  # a far row would drag the mean, and with it the origin, away from the rest
+        return resolved._about(moments([table], weights, correlated=False).mean, origin_among(table)), params
     if not isinstance(resolved, Named):
         return metric, params
 

@@ -54,6 +54,8 @@ class Mahalanobis(Stored, Metric):
 
     __module__ = "nearfield"
     name = "mahalanobis"
+    _origin: Array | None = None
+    """What rows are whitened about, if not the mean."""
 
     def __init__(self, VI: ArrayLike, *, mean: ArrayLike | None = None) -> None:
         self._keep(whitener_of_inverse(_square(VI, "VI"), rounding_of(VI)), mean, labels_of(VI))
@@ -121,22 +123,25 @@ class Mahalanobis(Stored, Metric):
         single = single_record(X, "X", self.column_names is not None)
         (table,), _, _ = match_columns([read(X if single is None else single, "X")], self.column_names)
         table = as_numbers(table, "X")
-        dtype = working_dtype(table, table, None)
-        distances = cdist(table, self._mean[None].astype(dtype), self, dtype=dtype)[:, 0]
+        distances = cdist(table, self._mean[None], self, dtype=working_dtype(table, table, None))[:, 0]
         return distances if single is None else float(distances[0])
 
-    def _about(self, mean: Array) -> Self:
-        return type(self).__new__(type(self))._keep(self._whitener, mean, self.column_names)
+    def _about(self, mean: Array, origin: Array) -> Self:
+        same = type(self).__new__(type(self))._keep(self._whitener, mean, self.column_names)
+        same._origin = origin
+        return same
 
     def _reordered(self, order: list[int]) -> Self:
         mean, names = None if self._mean is None else self._mean[order], self.column_names or ()
-        return (
+        same = (
             type(self).__new__(type(self))._keep(self._whitener.take(order, 1), mean, tuple(names[at] for at in order))
         )
+        same._origin = None if self._origin is None else self._origin[order]
+        return same
 
     def _bind(self, setting: Setting, **parameters: Any) -> Measure:
         setting.require_fitted_order(self, len(self._whitener))
-        return whitened_measure(self._whitener, self._mean, setting)
+        return whitened_measure(self._whitener, self._mean if self._origin is None else self._origin, setting)
 
     def __repr__(self) -> str:
         return f"Mahalanobis(<{len(self._whitener)} columns>)"

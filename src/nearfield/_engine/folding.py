@@ -48,7 +48,7 @@ class Evaluation:
 
     def __init__(self, formula: Formula, parameters: Pointer, width: Value) -> None:
         self.formula, self.parameters, self.width = formula, parameters, width
-        self.columns = (width - formula.extras) >> int(formula.split)
+        self.columns = formula.folded_columns(width)
         self._known = {name: parameters[at] for at, name in enumerate(formula.scalars)} | {"columns": self.columns}
         self.per_column = {
             name: parameters + (len(formula.scalars) + self.columns * at) for at, name in enumerate(formula.per_column)
@@ -134,7 +134,9 @@ class Evaluation:
         def fold(term: Term, combine: Combine = Value.__add__) -> Value:
             return self.fold(term, combine, [(x, y)], result.count)[0][0]
 
-        return only_where(self.doubts(result), lambda: self.formula.rescue(fold, result, self.given()), result)
+        doubted = self.doubts(result)
+        given = self.given(read_x=x, read_y=y, parameters=self.parameters, doubted=doubted)
+        return only_where(doubted, lambda: self.formula.rescue(fold, result, given), result)
 
     def result(self, x: Read, y: Read) -> Value:
         """One pair's distance, in scalars."""

@@ -7,9 +7,15 @@ from typing import Any, ClassVar, Protocol
 from nearfield._engine import elementary  # noqa: F401  (gives symbolic values NumPy's functions)
 from nearfield._engine.symbolic import Value
 
+BLUR_SHARE = 1e-5
+"""See `Formula.carried`."""
+
 
 class Given:
-    """A formula's run-time parameters by name, beside `columns` and the rows' extras `x` and `y`."""
+    """A formula's run-time parameters by name, beside `columns` and the rows' extras `x` and `y`.
+
+    A rescue has `read_x` and `read_y` for any element of the rows, the pointer `parameters`, and the `doubted` lanes.
+    """
 
     def __init__(self, read: Callable[[str], Any]) -> None:
         self._read = read
@@ -34,10 +40,18 @@ class Formula:
 
     split: bool = False
     """Each column comes as two floats whose sum is the value; `x - y` and `x != y` use both."""
+    carried: int = 0
+    """Blocks, each as long as the folded columns, that follow them and that only the rescue reads.
+
+    The last extra is then the row's blur. A rescued result differs from the fold's by at most BLUR_SHARE of the two
+    rows' blurs, which a tree and a screen allow for.
+    """
 
     symmetric: ClassVar[bool] = True
     is_squared_distance: ClassVar[bool] = False
     """Whether the result is a weighted sum of squared differences, so that means stand in for clusters."""
+    of_differences: ClassVar[bool] = False
+    """Whether term(x, y) is term(x - y, 0), to the last bit."""
     totals: ClassVar[int] = 1
     """How many values `term` returns; `finish` gets as many totals."""
     start: ClassVar[float] = 0
@@ -89,6 +103,10 @@ class Formula:
     def squared(self) -> "Formula | None":
         """The formula of which this one is the square root."""
         return None
+
+    def folded_columns(self, width: Any) -> Any:
+        """Of a prepared row of this width."""
+        return (width - self.extras) // (1 + self.split + self.carried)
 
     @property
     def has_root(self) -> bool:

@@ -121,6 +121,12 @@ def step(array: Native, axis: int = 0) -> Native:
     return array.strides[axis] >> lowest_bit(np.intp(array.itemsize))
 
 
+@helper
+def row_at(array: Native, row: int) -> Native:
+    """A pointer to a row's first element."""
+    return advance(data(array), row * step(array))
+
+
 @intrinsic
 def call(typing: Any, address: Any, *arguments: Any) -> Any:
     """Call the compiled routine at `address` with pointers and integers; it returns an integer."""

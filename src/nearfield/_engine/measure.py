@@ -88,6 +88,17 @@ class Measure:
         distances = allocate((records.shape[0], others.shape[0]), self.dtype)
         return distances, self.fill(records, others, distances)
 
+    def coordinates(self, sample: Array | None = None) -> Callable[[Array], Array]:
+        """If Euclidean: the function that gives a block as float64 points, from an origin among the `sample` if any."""
+        origin = 0 if sample is None else np.quantile(self.rows(sample), 0.5, axis=0, method="lower")
+
+        def points(block: Array) -> Array:
+            offsets = np.subtract(self.rows(block), origin, dtype=np.float64)
+            is_split = offsets.shape[1] > block.shape[1]
+            return (offsets[:, ::2] + offsets[:, 1::2] if is_split else offsets) * self.geometry.scales
+
+        return points
+
     def fill_condensed(self, rows: Rows, first: int, stop: int, out: Array) -> None:
         """Each row from `first` to `stop` against all that follow it."""
         count = rows.shape[0]
@@ -135,10 +146,11 @@ class Tiled(Measure):
         sparse: tuple[Formula, Preparation | None] | None = None,
         geometry: Geometry = Measure.geometry,
     ) -> None:
-        super().__init__(dtype, width, formula.cost)
+        super().__init__(dtype, width, formula.cost / (1 + formula.carried))
+        self.folded = formula.folded_columns(width)
         self.formula, self.prepare, self.undefined = formula, prepare, undefined
         self.symmetric, self.sparse, self.geometry, self.is_plain = formula.symmetric, sparse, geometry, not prepare
-        self.tree_columns = width - formula.extras if formula.floor and not formula.split else 0
+        self.tree_columns = self.folded if formula.floor and not formula.split else 0
         self.parameters = np.ascontiguousarray(parameters, dtype)
         self._is_wide = width >= tuning.WIDE_COLUMNS
         # A few records fill few lanes of a sweep, which only a cheap term on narrow rows can afford.
@@ -198,7 +210,7 @@ class Tiled(Measure):
 
     def may_screen(self, records: int, others: int, k: int = 0) -> bool:
         can_screen = self.geometry.is_euclidean and not self.formula.split
-        return can_screen and screen.is_worth_screening(records, others, self.columns, self.dtype, k)
+        return can_screen and screen.is_worth_screening(records, others, self.folded, self.dtype, k)
 
     def screened(self, records: Table, others: Array, k: int = 0, radius: float = 0) -> Rows:
         may_screen = self.may_screen(records.shape[0], len(others), k)
@@ -208,7 +220,7 @@ class Tiled(Measure):
         done = 0
         if type(others) is screen.Screen:
             records = as_rows(records, self.dtype)
-            done, others = others.sweep(reduction, self._sweeping[1], self.parameters, records, job), others.rows
+            done, others = others.sweep(reduction, self.formula, self.parameters, records, job), others.rows
             if done == len(records):
                 return 0
         if self._needs_many and len(records) <= tuning.FEW_RECORDS:

@@ -15,9 +15,9 @@ from nearfield._engine.formula import Formula
 from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.packing import transposed
 from nearfield._engine.staging import Cell, Pointer, loop, loop_while, when
-from nearfield._engine.symbolic import INT32, INT64, Value, any_lane, builder, constant, lesser, where
+from nearfield._engine.symbolic import BOOL, INT32, Value, any_lane, builder, constant, lesser, where
 from nearfield._engine.tuning import CHUNK_COLUMNS
-from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
 
 _MOST_LANES = 8  # two squares of any more would not fit in the registers
 
@@ -49,8 +49,12 @@ def _chunk_totals(
     first = Cell(0)
     if not formula.split:
         with loop_while(lambda: first.value + size <= length):
-            sources = x, y, *per_column.values()
-            squares = [transposed([(row + first.value).load(size) for row in rows]) for rows in sources]
+            xs, ys, *rest = ([(row + first.value).load(size) for row in rows] for rows in (x, y, *per_column.values()))
+            if formula.of_differences:  # one square to transpose, not two
+                squares = [transposed([*map(Value.__sub__, xs, ys)]), [xs[0].like(0)] * size]
+            else:
+                squares = [transposed(xs), transposed(ys)]
+            squares += map(transposed, rest)
             for x_cell, y_cell, *parameters in zip(*squares, strict=True):
                 add(evaluation.terms(formula.term, x_cell, y_cell, dict(zip(per_column, parameters, strict=True))))
             first.value = first.value + size
@@ -60,24 +64,18 @@ def _chunk_totals(
     return [total.value for total in totals]
 
 
-def _totals(evaluation: Evaluation, x: Pointer, x_step: Value, y: Pointer, y_step: Value, pairs: Value) -> list[Value]:
-    formula, size = evaluation.formula, min(x.register_lanes, _MOST_LANES)
+def _results(evaluation: Evaluation, x: list[Pointer], y: list[Pointer], alone: Value) -> Value:
+    """The distance of each row of `x` to the same row of `y`. If `alone`, all of them are one pair."""
+    formula, size = evaluation.formula, len(x)
     starts = evaluation.starts(formula.term, size)
-    totals = [Cell(start.wide) for start in starts]
-    alone, elements = pairs == 1, 1 + formula.split
+    totals, elements = [Cell(start.wide) for start in starts], 1 + formula.split
     first = Cell(0)
     with loop_while(lambda: first.value < evaluation.columns):
         left = evaluation.columns - first.value
         chunks = where(alone, clamp(left >> (CHUNK_COLUMNS.bit_length() - 1), 1, size), 1)
-        valid = where(alone, chunks, pairs)
-        x_rows, y_rows = (
-            _spaced(start + first.value * elements, where(alone, CHUNK_COLUMNS * elements, distance), valid)
-            for start, distance in ((x, x_step), (y, y_step))
-        )
-        per_column = {
-            name: _spaced(start + first.value, constant(CHUNK_COLUMNS, INT64), chunks)
-            for name, start in evaluation.per_column.items()
-        }
+        offsets = [first.value + lesser(at, chunks - 1) * CHUNK_COLUMNS for at in range(size)]
+        x_rows, y_rows = ([row + at * elements for row, at in zip(rows, offsets, strict=True)] for rows in (x, y))
+        per_column = {name: [start + at for at in offsets] for name, start in evaluation.per_column.items()}
         parts = _chunk_totals(evaluation, x_rows, y_rows, per_column, lesser(left, CHUNK_COLUMNS))
         for total, part in zip(totals, parts, strict=True):
             with when(~alone):
@@ -85,7 +83,8 @@ def _totals(evaluation: Evaluation, x: Pointer, x_step: Value, y: Pointer, y_ste
             with when(alone), loop(0, chunks) as chunk:
                 total.value = formula.combine(total.value, part.wide.lane(chunk).spread(size))
         first.value = first.value + chunks * CHUNK_COLUMNS
-    return [total.value.to(start.element) for total, start in zip(totals, starts, strict=True)]
+    narrow = [total.value.to(start.element) for total, start in zip(totals, starts, strict=True)]
+    return evaluation.rescued(evaluation.root(evaluation.key(narrow, _gather(x), _gather(y))), _gather(x), _gather(y))
 
 
 def emit_pairs(formula: Formula, *arguments: Any) -> Value:
@@ -96,9 +95,7 @@ def emit_pairs(formula: Formula, *arguments: Any) -> Value:
         pairs = lesser(count - first.value, size)
         pairs = where((pairs < size) & (evaluation.columns >= pairs * 2 * CHUNK_COLUMNS), 1, pairs)
         x_first, y_first = x + first.value * x_step, y + first.value * y_step
-        totals = _totals(evaluation, x_first, x_step, y_first, y_step, pairs)
-        readers = _gather(_spaced(x_first, x_step, pairs)), _gather(_spaced(y_first, y_step, pairs))
-        result = evaluation.rescued(evaluation.root(evaluation.key(totals, *readers)), *readers)
+        result = _results(evaluation, _spaced(x_first, x_step, pairs), _spaced(y_first, y_step, pairs), pairs == 1)
         (out + first.value).store(result, pairs)
         not_finite.value = not_finite.value | any_lane(~is_finite(result))
         first.value = first.value + pairs
@@ -125,3 +122,40 @@ def pairs_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
 
     rows = array_type(dtype)
     return kernel(pairs, (array_type(dtype, 1), rows, rows, array_type(dtype, writable=True), types.boolean), formula)
+
+
+@functools.cache
+def listed_routine(formula: Formula, dtype: np.dtype[Any], record_bits: int) -> int:
+    """The address of the routine that measures listed pairs: each a row of `y`, then `record_bits` for one of `x`."""
+
+    @staged
+    def emit(parameters: Pointer, width: Value, pairs: Pointer, count: Value, tables: Any, out: Pointer) -> int:
+        (x, x_step, y, y_step), evaluation = tables, Evaluation(formula, parameters, width)
+        size = (
+            x.register_lanes
+            if formula.of_differences and not formula.per_column
+            else min(x.register_lanes, _MOST_LANES)
+        )
+        with loop(0, count, size) as first:
+            own = [pairs[lesser(first + at, count - 1)] for at in range(size)]
+            records = [x + (pair & ((1 << record_bits) - 1)) * x_step for pair in own]
+            others = [y + (pair >> record_bits) * y_step for pair in own]
+            (out + first).store(_results(evaluation, records, others, constant(0, BOOL)))
+        return 0
+
+    def listed(
+        parameters: Native,
+        width: int,
+        pairs: Native,
+        count: int,
+        x: Native,
+        x_step: int,
+        y: Native,
+        y_step: int,
+        out: Native,
+    ) -> Native:
+        return emit(parameters, width, pairs, count, (x, x_step, y, y_step), out)
+
+    real, size = pointer_type(dtype), types.intp
+    arguments = real, size, pointer_type(np.dtype(np.int64)), size, real, size, real, size, real
+    return routine(listed, arguments, (formula, record_bits))

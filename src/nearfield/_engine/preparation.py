@@ -53,12 +53,12 @@ def _prepare_kernel(preparation: Preparation, source: np.dtype[Any], dtype: np.d
 
 def preparer(
     preparation: Preparation, columns: int, dtype: np.dtype[Any], parameters: ArrayLike = ()
-) -> Callable[[NDArray[Any]], NDArray[Any]]:
-    """The function that prepares a block of rows as given."""
+) -> Callable[..., NDArray[Any]]:
+    """The function that prepares a block of rows as given. A second argument replaces the parameters."""
     width, given = preparation.width(columns, dtype), np.ascontiguousarray(parameters, _FLOAT64)
     kernel_for = functools.cache(lambda source: _prepare_kernel(preparation, source, dtype))
 
-    def prepare(block: NDArray[Any]) -> NDArray[Any]:
+    def prepare(block: NDArray[Any], given: NDArray[Any] = given) -> NDArray[Any]:
         rows, out = preparation.readable(block, dtype), allocate((len(block), width), dtype)
         kernel_for(rows.dtype)(rows, given, out)
         return out

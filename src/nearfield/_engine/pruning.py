@@ -1,7 +1,8 @@
 """The sweep for few columns: a panel of neighbouring records visits only the leaves that could matter to it.
 
 A record's floor for a box is the formula's own value at the box's nearest point. Rounding is monotonic, so
-no row in the box can measure less. The tree thus only skips work: every result still comes from the tile.
+no row in the box can measure less. A floor reads a box's extras at their greatest. The tree thus only
+skips work: every result still comes from the tile.
 """
 
 import functools
@@ -40,7 +41,7 @@ def floor_routine(formula: Formula, dtype: np.dtype[Any]) -> int:
             return lesser(greater(record(at), box[at]), box[width + at])
 
         (totals,) = evaluation.fold(formula.term, formula.combine, [(record, nearest_point)], size)
-        floor = evaluation.root(evaluation.key(totals, record, nearest_point))
+        floor = evaluation.root(evaluation.key(totals, record, lambda at: box[width + at].spread(size)))
         floor = where(evaluation.doubts(floor), 0, floor) if evaluation.trusted else floor
         floor = greater(floor * _SLACK, 0)
         may_matter = floor <= bound.load(size)

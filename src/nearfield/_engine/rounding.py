@@ -175,7 +175,7 @@ def round_routine(dtype: np.dtype[Any], bits: int) -> int:
 
 
 def _round_block(address: int, rows: Native, frame: Native, out: Native) -> None:
-    call(address, data(rows), step(rows), len(rows), rows.shape[1], data(frame), 0, data(out))
+    call(address, data(rows), step(rows), len(rows), frame.shape[1], data(frame), 0, data(out))
 
 
 @functools.cache
@@ -195,7 +195,7 @@ def frame_of(rows: NDArray[Any], scales: Any) -> NDArray[Any]:
 
 
 def rounded(rows: NDArray[Any], frame: NDArray[Any], bits: int) -> NDArray[Any]:
-    out, address = np.empty((len(rows), words_of(rows.shape[1], bits) + EXTRAS), WORD), round_routine(rows.dtype, bits)
+    out, address = np.empty((len(rows), words_of(frame.shape[1], bits) + EXTRAS), WORD), round_routine(rows.dtype, bits)
     blocks = row_blocks(len(rows), rounding_ns(rows.shape[1], rows.dtype))
     threads.run(lambda block: _round_kernel(rows.dtype)(address, rows[block], frame, out[block]), blocks)
     return out

@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfield._engine import tuning
+from nearfield._engine.formula import BLUR_SHARE, Formula
 from nearfield._engine.packing import pack_routine
+from nearfield._engine.pairs import listed_routine
 from nearfield._engine.rounding import (
     ERROR,
     EXTRAS,
+    LARGEST,
     MOST_COLUMNS,
     SMALLEST,
     SQUARES,
@@ -26,8 +29,8 @@ from nearfield._engine.rounding import (
     words_of,
 )
 from nearfield._engine.scratch import scratch
-from nearfield._engine.screening import differences_routine, scratch_columns, screened_kernel
-from nearfield._engine.shortlist import LANES, shortlist_routines
+from nearfield._engine.screening import scratch_columns, screened_kernel
+from nearfield._engine.shortlist import LANES, RECORD_BITS, shortlist_routines
 from nearfield._engine.sweep import Reduction
 from nearfield._engine.tile import tile_routine
 from nearfield._runtime.options import thread_count
@@ -81,7 +84,7 @@ def _best_bits(measure: Any, records: Any, others: NDArray[Any], frame: NDArray[
     """The size of digit that saves most, or 0, by the share of sample pairs within their leeway of the bound."""
     sample = measure.rows(records[:: -(-records.shape[0] // _PROBE[0])]), others[:: -(-len(others) // _PROBE[1])]
     x, y = (rounded(rows, frame, tuning.DIGIT_BITS[0])[:, -EXTRAS:] for rows in sample)
-    factor, (other_count, columns) = measure.geometry.squares_factor, others.shape
+    factor, other_count, columns = measure.geometry.squares_factor, len(others), measure.folded
     lengths = _lengths(measure.block(*sample[::-1])[0], factor)
     by_products = (x[:, ERROR] * np.sqrt(y[:, SQUARES, None]) + y[:, ERROR, None] * np.sqrt(x[:, SQUARES])) / lengths
     leeways = np.fmin(x[:, ERROR] + y[:, ERROR, None], by_products)
@@ -98,11 +101,16 @@ def _best_bits(measure: Any, records: Any, others: NDArray[Any], frame: NDArray[
 @np.errstate(all="ignore")
 def screened(measure: Any, records: Any, others: NDArray[Any], k: int, radius: float) -> Any:
     """`Measure.screened`, for a tiled measure that is Euclidean."""
-    frame = frame_of(others, measure.geometry.scales)
+    frame = frame_of(others[:, : measure.folded], measure.geometry.scales)
     if not (bits := _best_bits(measure, records, others, frame, k, radius)):
         return others
     screen = Screen(others, frame, measure.geometry.squares_factor, bits)
     return screen if screen.is_usable else others
+
+
+def _greatest_blur(rows: NDArray[Any], frame: NDArray[Any]) -> float:
+    """Of the rows of a formula that has `carried` blocks, which are wider than the frame; 0 for any others."""
+    return float(rows[:, -1].max(initial=0)) if rows.shape[1] > frame.shape[1] else 0
 
 
 class Screen:
@@ -114,8 +122,9 @@ class Screen:
         errors, squares = self._rounded[:, ERROR - EXTRAS].copy(), self._rounded[:, SQUARES - EXTRAS]
         lengths = np.sqrt(np.maximum(squares, 1e-37))
         extremes = errors.max(), ((errors - SMALLEST) / lengths).max(initial=1e-9), lengths.max()
-        self._extremes = np.array([*extremes, length_error(rows.shape[1])], WORD) * WORD.type(1.001)
+        self._extremes = np.array([*extremes, length_error(frame.shape[1]), 0], WORD) * WORD.type(1.001)
         self.is_usable = bool(self._extremes[1] < 0.9)  # it is not if a row is beyond the range, or not finite
+        self._blur = _greatest_blur(rows, frame)
         self._tally = {"records": 0, "failures": 0}
 
     def __getitem__(self, part: slice) -> Self:
@@ -124,14 +133,19 @@ class Screen:
         same.shape = same.rows.shape
         return same
 
-    def sweep(self, reduction: Reduction, tile: int, parameters: NDArray[Any], records: NDArray[Any], job: Any) -> int:
+    def sweep(
+        self, reduction: Reduction, formula: Formula, parameters: NDArray[Any], records: NDArray[Any], job: Any
+    ) -> int:
         """Do the first records, for as long as it pays, and return how many. Threads may race on the tally."""
-        (other_count, columns), dtype, k, tally = self.shape, self.rows.dtype, reduction.keeps, self._tally
+        other_count, columns, dtype = len(self.rows), self._frame.shape[1], self.rows.dtype
+        k, tally, extremes = reduction.keeps, self._tally, self._extremes.copy()
+        blur = BLUR_SHARE * (self._blur + _greatest_blur(records, self._frame))
         is_due = tally["failures"] * LANES <= _RETRYING * tally["records"]
         tally["records"] += len(records)
         budget = _budget(other_count, columns, dtype, k, self.bits)
-        if not is_due or budget.saved <= (k + 1) * budget.measuring:
+        if not (is_due and blur < LARGEST) or budget.saved <= (k + 1) * budget.measuring:
             return 0
+        extremes[-1] = blur
         room = budget.most_listed * tuning.SCREEN_GROUP + tuning.SCREEN_SPAN * LANES
         routines = (
             round_routine(dtype, self.bits),
@@ -139,16 +153,16 @@ class Screen:
             tile_routine(RoundedKey(bits=self.bits), WORD, True),
         )
         done = reduction.compiled(screened_kernel)(
-            (*routines, *shortlist_routines(), differences_routine(dtype), tile),
+            (*routines, *shortlist_routines(), listed_routine(formula, dtype, RECORD_BITS)),
             parameters,
             records,
             self.rows,
-            (self._frame, self._rounded, self._extremes, np.zeros(columns, dtype), self._factor),
+            (self._frame, self._rounded, extremes, self._factor),
             tuple(budget),
             job,
             (reduction.state_rows, reduction.bound_row, k),
             (np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, WORD)),
-            scratch(scratch_columns(columns, self._rounded.shape[1], k, reduction.state_rows)),
+            scratch(scratch_columns(self._rounded.shape[1], k, reduction.state_rows)),
         )
         tally["failures"] += done < len(records)
         return done

@@ -1,67 +1,22 @@
 """The sweep for many columns: screen on rounded rows, and measure only the pairs that are left.
 
-Those are measured by the metric's own tile, as their differences against a row of zeros. So the screen only skips
-work, and cannot change a result.
+Those are measured by the metric's own formula. So the screen only skips work, and cannot change a result.
 """
 
-import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import types
 
 from nearfield._engine.lanes import advance, call, data, panel_lanes, staged, step
-from nearfield._engine.packing import transpose_strip
 from nearfield._engine.rounding import WORD
 from nearfield._engine.scratch import SCRATCH, divide_scratch
 from nearfield._engine.shortlist import LANES, LEAST, RECORD_BITS, RECORD_MASK, note_reach
-from nearfield._engine.staging import Pointer, loop
-from nearfield._engine.symbolic import FLOATS, Value, builder, lane_numbers, lesser, where
-from nearfield._engine.tile import DISTANCES
+from nearfield._engine.staging import Pointer
+from nearfield._engine.symbolic import FLOATS, Value, lane_numbers, where
 from nearfield._engine.tuning import SCREEN_GROUP, SCREEN_SPAN
-from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel, pointer_type, routine
-
-
-class _Difference(NamedTuple):
-    """Reads as a row does."""
-
-    x: Pointer
-    y: Pointer
-
-    def __add__(self, offset: Any) -> "_Difference":
-        return _Difference(self.x + offset, self.y + offset)
-
-    def load(self, count: int, valid: Value | None = None) -> Any:
-        return self.x.load(count, valid) - self.y.load(count, valid)
-
-
-def _emit_differences(pairs: Pointer, count: Value, width: Value, panel: Pointer, *tables: Any) -> int:
-    records, record_step, others, other_step = tables
-    with loop(0, count, panel.register_lanes) as first:
-        own = [pairs[lesser(first + at, count - 1)] for at in range(panel.register_lanes)]
-        strip: list[Any] = [
-            _Difference(records + (pair & RECORD_MASK) * record_step, others + (pair >> RECORD_BITS) * other_step)
-            for pair in own
-        ]
-        transpose_strip(strip, width, lambda at, column: (panel + (first + at * panel.panel_lanes)).store(column))
-    return 0
-
-
-_pack_differences = staged(_emit_differences, types.intp)
-
-
-def _differences(
-    pairs: Native, count: int, width: int, panel: Native, x: Native, x_step: int, y: Native, y_step: int
-) -> Native:
-    return _pack_differences(pairs, count, width, panel, x, x_step, y, y_step)
-
-
-@functools.cache
-def differences_routine(dtype: np.dtype[Any]) -> int:
-    """The address of the routine that packs x - y of up to a panel's worth of listed pairs."""
-    real, size = pointer_type(dtype), types.intp
-    return routine(_differences, (pointer_type(np.dtype(np.int64)), size, size, real, real, size, real, size))
+from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 
 
 @staged
@@ -82,12 +37,12 @@ def taking_by(fold: Kernel) -> Kernel:
 
 @staged
 def _as_words(start: Pointer) -> Pointer:
-    return Pointer(builder().bitcast(start.node, FLOATS[32].as_pointer()), FLOATS[32])
+    return start.recast(FLOATS[32])
 
 
-def scratch_columns(columns: int, rounded_width: int, k: int, state_rows: int) -> int:
-    """The differences, the keys, and for each word panel of a group: its rows, itself, notes and two states."""
-    return columns + SCREEN_SPAN + SCREEN_GROUP // LANES * (2 * rounded_width + LEAST + k + 2 * state_rows)
+def scratch_columns(rounded_width: int, k: int, state_rows: int) -> int:
+    """The keys, and for each word panel of a group: its rows, itself, notes and two states."""
+    return SCREEN_SPAN + SCREEN_GROUP // LANES * (2 * rounded_width + LEAST + k + 2 * state_rows)
 
 
 def screened_kernel(reduction: Any) -> Kernel:
@@ -102,13 +57,13 @@ def screened_kernel(reduction: Any) -> Kernel:
         routines: Native, parameters: Native, records: Native, others: Native, screen: Native,
         budget: Native, job: Native, layout: Native, lists: Native, memory: Native,
     ) -> int:  # fmt: skip
-        round_rows, pack, word_tile, shortlist, choose, differences, tile = routines
-        (frame, rounded, extremes, zeros, factor), (saved, most_listed, measuring) = screen, budget
+        round_rows, pack, word_tile, shortlist, choose, measure_listed = routines
+        (frame, rounded, extremes, factor), (saved, most_listed, measuring) = screen, budget
         (state_rows, bound_row, k), pairs, chosen, pair_keys = layout, data(lists[0]), data(lists[1]), data(lists[2])
         given, width, words = data(parameters), records.shape[1], rounded.shape[1]
-        results, panel, _ = divide_scratch(memory, given)
+        results, states, _ = divide_scratch(memory, given)
         size = panel_lanes(given)
-        row, states = advance(results, size), advance(panel, width * size)
+        row = advance(results, size)
         keys = _as_words(advance(states, SCREEN_GROUP * state_rows))
         notes = advance(keys, SCREEN_SPAN * LANES)
         panels = advance(notes, (LEAST + k) * SCREEN_GROUP)
@@ -117,7 +72,7 @@ def screened_kernel(reduction: Any) -> Kernel:
         while top < len(records):
             count = min(max(top, LANES), SCREEN_GROUP, len(records) - top)  # the first groups are a trial
             group, listed, measured = advance(data(records), top * step(records)), 0, 0
-            call(round_rows, group, step(records), count, width, data(frame), 1, rows)
+            call(round_rows, group, step(records), count, frame.shape[1], data(frame), 1, rows)
             call(pack, rows, words, 1, count, words, panels)
             for lane in range(0, count, size):
                 start(job, advance(states, lane * state_rows), top + lane, min(size, count - lane))
@@ -139,8 +94,18 @@ def screened_kernel(reduction: Any) -> Kernel:
                     return top
                 for first in range(0, found, size):
                     batch, lanes = advance(chosen, first), min(size, found - first)
-                    call(differences, batch, lanes, width, panel, group, step(records), data(others), step(others))
-                    call(tile, panel, lanes, data(zeros), 0, 1, width, given, results, size, 0, DISTANCES, panel)
+                    call(
+                        measure_listed,
+                        given,
+                        width,
+                        batch,
+                        lanes,
+                        group,
+                        step(records),
+                        data(others),
+                        step(others),
+                        results,
+                    )
                     for at in range(lanes):
                         lane, own, other = (
                             batch[at] & RECORD_MASK & -size,
@@ -155,8 +120,8 @@ def screened_kernel(reduction: Any) -> Kernel:
         return top
 
     size, rows, reals = types.intp, array_type(reduction.dtype), array_type(reduction.dtype, 1)
-    screen = types.Tuple([rows, array_type(WORD), array_type(WORD, 1), reals, types.float64])
+    screen = types.Tuple([rows, array_type(WORD), array_type(WORD, 1), types.float64])
     lists = types.Tuple([array_type(np.dtype(kind), 1) for kind in (np.int64, np.int64, WORD)])
-    routines, budget, layout = (types.UniTuple(size, length) for length in (7, 3, 3))
+    routines, budget, layout = (types.UniTuple(size, length) for length in (6, 3, 3))
     arguments = routines, reals, rows, rows, screen, budget, reduction.job, layout, lists, SCRATCH
     return kernel(screened, arguments, reduction.name)

@@ -80,20 +80,25 @@ def _note_least(notes: Pointer, k: Value, keys: Pointer, count: Value) -> None:
 
 
 class _Leeway:
-    """How far d and r may lie apart, for a record against others with at most such an e_y, e_y / |y| and |y|."""
+    """How far d and r may lie apart, for a record against others with at most such an e_y, e_y / |y| and |y|.
 
-    def __init__(self, squares: Value, error: Value, most: Value, share: Value, longest: Value, stretch: Value) -> None:
+    `blur` is how far a result may lie from d itself, where the formula measures a pair again.
+    """
+
+    def __init__(
+        self, squares: Value, error: Value, most: Value, share: Value, longest: Value, stretch: Value, blur: Value
+    ) -> None:
         self.own, self.most, self.share, self.size = error + _FLOOR, most, share, np.sqrt(squares) * _MARGIN
-        products = 2 * (self.own * longest + most * self.size)
+        self.blur, products = blur, 2 * (self.own * longest + most * self.size)
         self.squared = (products + stretch * (squares + longest * longest)) * _MARGIN + _FLOOR**2
 
     def greatest_distance(self, r: Value) -> Value:
         """As |y| <= |x| + r, a few long others need not loosen the bound for the rest."""
         other = lesser(self.share * (self.size + r), self.most)
-        return lesser(r + self.own + other, np.sqrt(r * r + self.squared))
+        return lesser(r + self.own + other, np.sqrt(r * r + self.squared)) + self.blur
 
     def greatest_key(self, distance: Value) -> Value:
-        d = distance * _MARGIN + _FLOOR
+        d = (distance + self.blur) * _MARGIN + _FLOOR
         r = lesser((d + self.own + self.share * self.size) / (1 - self.share), d + self.own + self.most)
         return lesser(r * r, d * d + self.squared) * _MARGIN
 
@@ -101,7 +106,7 @@ class _Leeway:
 @staged
 def _greatest_key(notes: Pointer, k: Value, panel: Pointer, width: Value, lanes: Value, extremes: Pointer) -> Value:
     squares, error = (_extra(panel, width, which) for which in (SQUARES, ERROR))
-    leeway = _Leeway(squares, error, *(extremes[at] for at in range(4)))
+    leeway = _Leeway(squares, error, *(extremes[at] for at in range(5)))
     kth = np.sqrt(greater(_note(notes, SETTLED).load(LANES) + 7 * KEY_ERROR * squares, 0)) * _MARGIN
     bound = lesser(where(k > 0, leeway.greatest_distance(kth), math.inf), _note(notes, REACH).load(LANES))
     greatest = where(lane_numbers(LANES) < lanes, leeway.greatest_key(bound), math.nan)
@@ -114,7 +119,9 @@ def _is_in_reach(key: Value, pair: Value, notes: Pointer, extremes: Pointer, wid
     """By the pair's own leeway."""
     record, (rows, others) = pair & RECORD_MASK, tables
     x, y = rows + ((record + 1) * width - EXTRAS), others + (((pair >> RECORD_BITS) + 1) * width - EXTRAS)
-    leeway = _Leeway(x[SQUARES], x[ERROR], y[ERROR], extremes[1], np.sqrt(y[SQUARES]) * _MARGIN, extremes[3])
+    leeway = _Leeway(
+        x[SQUARES], x[ERROR], y[ERROR], extremes[1], np.sqrt(y[SQUARES]) * _MARGIN, extremes[3], extremes[4]
+    )
     return key <= leeway.greatest_key(_note(notes, REACH)[record])
 
 

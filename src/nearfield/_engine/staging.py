@@ -49,6 +49,10 @@ class Pointer:
     def _to(self, kind: Any) -> Any:
         return builder().bitcast(self.node, kind.as_pointer())
 
+    def recast(self, element: Any) -> Pointer:
+        """The same address, counted in other elements."""
+        return Pointer(self._to(element), element)
+
     def load(self, count: int | None, valid: Value | None = None, fill: Operand = 0) -> Value:
         """A vector of `count` elements. Only the first `valid` are read; the rest hold `fill`."""
         kind = shaped(self.element, count)

@@ -29,6 +29,7 @@ class Norm(Formula):
 
     weighting: Literal["w", "scale"] | None = None
     """Each term is multiplied by w, or each difference by scale = w^(1/p)."""
+    of_differences = True
 
     @property
     def per_column(self) -> tuple[str, ...]:
