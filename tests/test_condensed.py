@@ -92,6 +92,6 @@ def test_condensed_distances_take_one_square():
 def test_what_cannot_fit_is_refused(monkeypatch):
     with pytest.raises(nf.TooLargeError, match="2,000,000 x 2,000,000"):
         linkage(np.broadcast_to(1.0, 2_000_000 * 1_999_999 // 2))
-    monkeypatch.setattr(memory, "fits_in_memory", lambda size: size < 2 * X.nbytes)
+    monkeypatch.setattr(memory, "fits_in_memory", lambda size, free=None: size < 2 * X.nbytes)
     with pytest.raises(nf.TooLargeError, match="copies of the records"):
         linkage(X, "ward")

@@ -59,10 +59,10 @@ def test_far_from_the_origin():
 
 def test_noise():
     X, labels = np.array([[0], [1], [10], [11], [-50], [60]]), [0, 0, 1, 1, -1, -1]
-    assert nf.silhouette_score(X, labels) == pytest.approx(TWO_PAIRS, rel=1e-15)
-    assert nf.silhouette_score(nf.cdist(X, X), labels, "precomputed") == pytest.approx(TWO_PAIRS, rel=1e-15)
-    assert nf.silhouette_score(X, pd.Series(list("aabb??")), noise="?") == pytest.approx(TWO_PAIRS, rel=1e-15)
-    assert nf.silhouette_score(X, np.float32(labels)) == pytest.approx(TWO_PAIRS, rel=1e-15)
+    assert nf.silhouette_score(X, labels) == pytest.approx(TWO_PAIRS * 4 / 6, rel=1e-15)
+    assert nf.silhouette_score(nf.cdist(X, X), labels, "precomputed") == pytest.approx(TWO_PAIRS * 4 / 6, rel=1e-15)
+    assert nf.silhouette_score(X, pd.Series(list("aabb??")), noise="?") == pytest.approx(TWO_PAIRS * 4 / 6, rel=1e-15)
+    assert nf.silhouette_score(X, np.float32(labels)) == pytest.approx(TWO_PAIRS * 4 / 6, rel=1e-15)
     assert np.isnan(nf.silhouette_samples(X, labels)).tolist() == [False] * 4 + [True] * 2
     assert nf.silhouette_score(X, labels, noise=None) == pytest.approx(metrics.silhouette_score(X, labels))
 
