@@ -259,3 +259,9 @@ def test_a_column_of_numbers_and_text_is_named():
 def test_centers_that_are_no_clusterer(centers):
     with pytest.raises(TypeError, match="centers must be a clusterer"):
         CentroidFeatures(centers=centers).fit(np.eye(3))
+
+
+def test_a_record_of_weight_0_may_be_anywhere():
+    records = np.float32([[0], [0.1], [0.3], [0.4], [3e38]])
+    model = CentroidFeatures(2, random_state=0).fit(records, sample_weight=[1, 1, 1, 1, 0])
+    assert_allclose(np.sort(model.cluster_centers_[:, 0]), [0.05, 0.35], rtol=1e-6)

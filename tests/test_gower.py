@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfield as nf
+from nearfield.cluster import KMeans
 
 TRAINING = {
     "age": [20, 30, 60, None],
@@ -83,3 +84,9 @@ def test_pickles_in_format_1_open():
     )
     assert nf.pdist(pd.DataFrame({"region": ["north", "east"], "age": [20, 30]}), gower) == 0.625
     assert nf.paired([1, 5], [10, 0], elementwise) == 3
+
+
+def test_a_record_of_weight_0_breaks_no_tie():
+    frame = pd.DataFrame({"region": ["south", "north", "south"], "age": [0.0, 1, 2]})
+    model = KMeans(1, metric="gower").fit(frame, sample_weight=[0, 1, 1])
+    assert model.cluster_centers_.tolist() == KMeans(1, metric="gower").fit(frame[1:]).cluster_centers_.tolist()

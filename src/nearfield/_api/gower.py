@@ -8,9 +8,10 @@ import numpy as np
 from nearfield._engine.measure import Array, Measure, Table
 from nearfield._inputs.checks import require_finite, sample_weights
 from nearfield._inputs.columns import CATEGORY
+from nearfield._inputs.decoding import given_rows
 from nearfield._inputs.frames import names_of
 from nearfield._inputs.mixed import UNCHECKED, Coding, as_mixed, codings_of
-from nearfield._inputs.tables import read, take_rows
+from nearfield._inputs.tables import read
 from nearfield._metrics.base import Metric, Setting
 from nearfield._metrics.incomplete import column_ranges, gower_measure
 from nearfield._metrics.storage import Stored
@@ -66,7 +67,7 @@ class Gower(Stored, Metric):
         categorical : column names, positions or a boolean mask, optional
             More columns to compare for equality, such as integer codes.
         sample_weight : array_like of shape (records,), optional
-            Records with a weight of 0 do not count towards the ranges.
+            Records with a weight of 0 do not count.
         """
         given, names = read(X, "X"), names_of(X)
         if not getattr(given, "shape", (0,))[0]:
@@ -77,7 +78,10 @@ class Gower(Stored, Metric):
         codings = codings_of(table)
         is_category = [kind == CATEGORY or at in positions for at, (kind, _) in enumerate(codings)]
         counted = np.flatnonzero(sample_weights(sample_weight, table.shape[0]))
-        table = table if len(counted) == table.shape[0] else take_rows(table, counted)
+        if len(counted) < table.shape[0]:  # the order in which levels appear breaks ties between modes
+            fresh = [(kind, {} if kind == CATEGORY else levels) for kind, levels in codings]
+            (table,) = as_mixed([read(given_rows(given, counted), "X")], ["X"], fresh)
+            codings = codings_of(table)
         return cls(column_ranges([table], is_category), codings, names)
 
     @property

@@ -61,6 +61,7 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
     scale : {"auto", "standard", "robust"} or None
         By mean and standard deviation, or by median and interquartile range. "auto" standardises for Euclidean,
         Manhattan and the other Minkowski metrics, and else does nothing. Sparse rows are scaled but not shifted.
+        Under those metrics, a column whose mean a few far records have dragged away is shifted by its median.
     features : sequence of str, or "all"
         Any of "label" (one-hot), "nearest", "second", "gap", "distances", "membership" and "boundary", in the order
         wanted. See :doc:`/features`.
@@ -201,6 +202,8 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
                 any_shift = getattr(resolve(metric, params), "wants_scaling", False)  # the Minkowski family
                 self.shift_, self.scale_ = learn_scaling(table, weights, kind, any_shift)
             records, params = self._in_scaled_space(table)[:], by_position(params, names_of(X))
+            if kind and not (weights.all() or is_sparse(records)):  # scaling may take a weightless row out of range
+                records = records.clip(*np.finfo(records.dtype).max * np.array([-0.25, 0.25], records.dtype))
         has_gaps = self._fills_gaps and np.isnan(records.data if is_sparse(records) else records).any()
         self._find_centers(
             X, records, "nan_euclidean" if has_gaps else metric, params, weights, sample_weight is not None
