@@ -1,6 +1,7 @@
 import pytest
 
-from nearfield._engine import screen, tuning
+from nearfield._runtime import tuning
+from nearfield._search.screen import route as screen
 
 
 @pytest.fixture
@@ -29,5 +30,5 @@ def forced(monkeypatch, sweeps, bits):
     monkeypatch.setattr(screen, "_budget", lambda count, *rest: screen._Budget(1 << 40, 4 * count + 4, 1))
     monkeypatch.setattr(tuning, "HANDOFF_NS", 0)
     monkeypatch.setattr(tuning, "TREE_COLUMNS", 0)
-    monkeypatch.setattr("nearfield._reductions.splitting.splits_records", lambda *sizes: True)
+    monkeypatch.setattr("nearfield._search.driver.splits_records", lambda *sizes: True)
     return sweeps

@@ -15,7 +15,7 @@ def _cosine(x, y, w):
     return np.sum(w * (x - y) ** 2) / 2
 
 
-def _centred(row, w):
+def _centered(row, w):
     row = row - row[np.argmax(w)]
     return row - np.sum(w * row) / np.sum(w)
 
@@ -66,7 +66,7 @@ DEFINITIONS = {
     "cityblock": lambda x, y, w: np.sum(w * np.abs(x - y)),
     "mahalanobis": lambda x, y, w, VI: np.sqrt((x - y) @ np.asarray(VI, WIDE) @ (x - y)),
     "cosine": _cosine,
-    "correlation": lambda x, y, w: _cosine(_centred(x, w), _centred(y, w), w),
+    "correlation": lambda x, y, w: _cosine(_centered(x, w), _centered(y, w), w),
     "hamming": lambda x, y, w: np.sum(w * (x != y)) / np.sum(w),
     "hamming_count": lambda x, y, w: np.sum(w * (x != y)),
     "jaccard": _on_counts(lambda tt, tf, ft, ff: _ratio(tf + ft, tt + tf + ft)),

@@ -26,7 +26,7 @@ def peak_of(run):
 @pytest.mark.parametrize(
     "fit", [KMeans(3).fit, FuzzyCMeans(3).fit, CentroidFeatures(3).fit, lambda X: kmeans_plusplus(X, 3)]
 )
-def test_dense_centres_that_cannot_fit_are_refused(fit):
+def test_dense_centers_that_cannot_fit_are_refused(fit):
     with pytest.raises(nf.TooLargeError, match="1,000,000,000,000 columns"):
         fit(sparse.csr_array((np.arange(1.0, 6), np.arange(5), np.arange(6)), shape=(5, 10**12)))
 
@@ -40,7 +40,7 @@ def test_sparse_rows_are_made_dense_in_pieces(kind, metric):
     assert_allclose(model.cluster_centers_.copy(), model.fit(X.toarray()).cluster_centers_, atol=1e-12)
 
 
-def test_many_fuzzy_centres_need_no_square_table():
+def test_many_fuzzy_centers_need_no_square_table():
     X = np.arange(2000.0)[:, None]
     assert peak_of(lambda: FuzzyCMeans(2000, m=2, init=X, max_iter=1).fit(X)) < 2000**2 * 8 / 2
 

@@ -150,7 +150,7 @@ def ranks(cells, order=("low", "mid", "high")):
     return pd.DataFrame({"c": pd.Categorical(cells, order, ordered=True)})
 
 
-def test_the_centre_of_ranks_is_a_median_and_a_level():
+def test_the_center_of_ranks_is_a_median_and_a_level():
     for cells, median in ((["low", "low", "mid", "high", "high"], "mid"), (["high", "low"], "low")):
         assert KMeans(1, metric="gower").fit(ranks(cells)).cluster_centers_.tolist() == [[median]]
     months = pd.DataFrame({"c": MONTHS[:2]})

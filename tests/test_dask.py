@@ -137,7 +137,8 @@ import logging, os, signal
 import dask.array as da, numpy as np
 from dask.distributed import Client, LocalCluster
 import nearfield as nf
-from nearfield.cluster import KMeans, _distributed
+from nearfield.cluster import KMeans
+from nearfield._dask import kmeans as _distributed
 
 if __name__ == "__main__":
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
@@ -181,7 +182,7 @@ def test_tables_in_memory_keep_their_masks_names_and_cells():
         nf.nearest(masked, lazy).index.compute()
 
 
-def test_a_later_change_to_the_centres_does_not_reach_a_lazy_result():
+def test_a_later_change_to_the_centers_does_not_reach_a_lazy_result():
     lazy, centers, w = da.from_array(X, (900, 6)), X[:5].copy(), np.arange(1.0, 7)
     calls = nf.cdist, nf.nearest, nf.membership
     results, expected = ([call(table, centers, w=w) for call in calls] for table in (lazy, X))

@@ -48,7 +48,7 @@ def test_every_feature_against_its_definition(scale, scaler):
     assert_array_equal(features.cluster_centers_, CENTERS)
 
 
-def test_the_boundary_is_the_way_to_the_nearest_wall_not_to_the_second_centre():
+def test_the_boundary_is_the_way_to_the_nearest_wall_not_to_the_second_center():
     centers = [[0, 0], [1, 0], [0, 10]]
     for metric in ("euclidean", "sqeuclidean"):
         features = CentroidFeatures(centers=centers, metric=metric, scale=None, features="boundary")

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from nearfield import cluster, features
-from nearfield._engine.measure import Tiled
+from nearfield._engine.tiled import Tiled
 
 X = np.array([(0, 0), (1, 100), (10, 1000), (11, 1100), (12, 1050.0)])
 CLASSES = [
@@ -117,7 +117,7 @@ def test_names_of_any_type_are_checked(kind, names):
                 apply(frame.set_axis(others, axis=1))
 
 
-def test_given_centres_and_the_centre_table_go_by_such_names():
+def test_given_centers_and_the_center_table_go_by_such_names():
     frame = pd.DataFrame({2023: [0, 9], 2024: [9, 0]})
     assert_array_equal(cluster.KMeans(2, init=frame[[2024, 2023]]).fit(frame).cluster_centers_, frame)
     table = features.CentroidFeatures(centers=frame[[2024, 2023]]).fit(frame).center_table()

@@ -13,7 +13,7 @@ from samples import each_dtype, tolerance
 import nearfield as nf
 from nearfield import jit
 from nearfield._engine.filling import pairs_before
-from nearfield._reductions.matrix import first_row_from
+from nearfield._search.matrices import first_row_from
 
 T = 1.7e9
 

@@ -20,7 +20,7 @@ def unit(X):
     return X / np.linalg.norm(X, axis=1, keepdims=True)
 
 
-CENTRES = {
+CENTERS = {
     **dict.fromkeys(
         ["euclidean", "sqeuclidean", "seuclidean", "mahalanobis", "nan_euclidean"], lambda X: np.nanmean(X, axis=0)
     ),
@@ -34,9 +34,9 @@ CENTRES = {
 
 @pytest.mark.sweep
 @each_dtype
-@pytest.mark.parametrize("metric", CENTRES)
+@pytest.mark.parametrize("metric", CENTERS)
 @pytest.mark.parametrize(("columns", "clusters"), [(5, 4), (70, 40)], ids=["plain", "with bounds"])
-def test_the_right_centre_and_a_falling_objective(metric, dtype, columns, clusters):
+def test_the_right_center_and_a_falling_objective(metric, dtype, columns, clusters):
     X = problem(metric, 0, 1500, 1, columns, dtype)[0]
     fits = [
         KMeans(clusters, metric=metric, n_init=1, max_iter=steps, tol=0, random_state=0).fit(X)
@@ -53,7 +53,7 @@ def test_the_right_centre_and_a_falling_objective(metric, dtype, columns, cluste
         members = X[model.labels_ == label].astype(float)
         present = ~np.isnan(members).all(axis=0)
         assert_allclose(
-            center[present], CENTRES[metric](members[:, present]), atol=1e-12 if dtype == np.float64 else 1e-6
+            center[present], CENTERS[metric](members[:, present]), atol=1e-12 if dtype == np.float64 else 1e-6
         )
 
 
@@ -82,7 +82,7 @@ def test_a_weight_is_a_repeated_row_and_only_ratios_matter(metric):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
-def test_column_weights_move_the_centre_to_the_minimum(metric):
+def test_column_weights_move_the_center_to_the_minimum(metric):
     X, w = problem(metric, 0, 50, 1, 4)[0] + [3, 1, 0, 0], np.array([1, 9, 0.1, 2])
     model = KMeans(1, metric=metric, metric_params={"w": w}).fit(X)
     nudged = model.cluster_centers_ + 1e-3 * np.vstack([np.eye(4), -np.eye(4)])
@@ -119,7 +119,7 @@ def test_fewer_distinct_records_than_clusters(kind, init):
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_centres_of_categories_come_in_the_users_terms(frame):
+def test_centers_of_categories_come_in_the_users_terms(frame):
     days = [datetime.datetime(2020, 1, day) for day in (1, 2, 9, 20, 21, 23)]
     X = frame({"age": [20, None, 24, 60, 61, 90], "region": ["n", "n", "s", "e", None, "e"], "joined": days})
     model = KMeans(2, metric="gower", init=X[::5]).fit(X)
@@ -142,7 +142,7 @@ def test_modes_of_strings_and_booleans():
 
 
 @pytest.mark.parametrize("metric", ["chebyshev", "jaccard", "precomputed", lambda u, v: 0])
-def test_a_metric_without_a_centre_points_to_kmedoids(metric):
+def test_a_metric_without_a_center_points_to_kmedoids(metric):
     for kind in (KMeans, FuzzyCMeans):
         with pytest.raises(ValueError, match="KMedoids"):
             kind(2, metric=metric).fit(1 - np.eye(3))
@@ -217,7 +217,7 @@ def textbook_lloyd(X, weights, centers, iterations):
 
 @pytest.mark.parametrize("iterations", [2, 7, 60])
 @pytest.mark.parametrize("hazard", ["none", "a far start", "an outlier that leaves", "a heavy record that leaves"])
-def test_running_sums_and_bounds_give_the_textbook_centres(hazard, iterations):
+def test_running_sums_and_bounds_give_the_textbook_centers(hazard, iterations):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(20_000, 6)) + 3 * rng.integers(3, size=(20_000, 1)), rng.uniform(0.1, 1, 20_000)
     start = X[10:18].copy()

@@ -49,12 +49,12 @@ def test_breast_cancer_is_badly_scaled_but_not_singular():
     data = load_breast_cancer().data
     assert np.linalg.cond(np.cov(data.T)) > 5e11
     with mpmath.workdps(40):
-        centred = mpmath.matrix(data.tolist()) - mpmath.ones(len(data), 1) * mpmath.matrix(
+        centered = mpmath.matrix(data.tolist()) - mpmath.ones(len(data), 1) * mpmath.matrix(
             [[mpmath.fsum(c) / len(c) for c in data.T.tolist()]]
         )
-        difference = (centred[0, :] - centred[1, :]).T
+        difference = (centered[0, :] - centered[1, :]).T
         expected = float(
-            mpmath.sqrt((difference.T * mpmath.lu_solve(centred.T * centred / (len(data) - 1), difference))[0])
+            mpmath.sqrt((difference.T * mpmath.lu_solve(centered.T * centered / (len(data) - 1), difference))[0])
         )
     assert nf.paired(data[0], data[1], nf.Mahalanobis.fit(data)) == pytest.approx(expected, rel=1e-11)
     assert nf.pdist(data, "mahalanobis")[0] == pytest.approx(expected, rel=1e-11)

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from samples import each_dtype, problem
 
 import nearfield as nf
-from nearfield._engine.measure import Tiled
+from nearfield._engine.tiled import Tiled
 
 
 def assert_searches_match(X, Y, matrix, ks, **params):

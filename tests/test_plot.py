@@ -55,7 +55,7 @@ def test_clusters_in_two_principal_components(output):
     assert_allclose(ax.collections[-1].get_offsets(), pca.transform(model.cluster_centers_), atol=1e-12)
 
 
-def test_membership_fades_between_centres():
+def test_membership_fades_between_centers():
     records = [[0], [5], [10]]
     ax = plot.membership(records, nf.membership(records, [[0], [10]]))
     assert_allclose(ax.collections[0].get_facecolors()[1], [0.85, 0.85, 0.85, 1])

@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 from sklearn import cluster as sklearn_cluster
 
 import nearfield as nf
-from nearfield._engine import screen
-from nearfield._engine.rounding import ERROR, EXTRAS, STEP, frame_of, rounded
+from nearfield._search.screen import route as screen
+from nearfield._search.screen.rounding import ERROR, EXTRAS, STEP, frame_of, rounded
 from nearfield.cluster import DBSCAN, KMeans
 
 DTYPES = pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import each_dtype, tolerance
 
 import nearfield as nf
-from nearfield._engine.lanes import data, staged
-from nearfield._engine.symbolic import Value
+from nearfield._codegen.staging import data, staged
+from nearfield._codegen.symbolic import Value
 from nearfield._metrics import tracing
 from nearfield._runtime.compiler import array_type, kernel
 

@@ -31,7 +31,7 @@ class Screening:
         screened, plain = [], []
         for _ in range(3):
             screened.append(seconds(self.call, 0.1))
-            with mock.patch("nearfield._engine.screen.is_worth_screening", return_value=False):
+            with mock.patch("nearfield._search.screen.route.is_worth_screening", return_value=False):
                 plain.append(seconds(self.call, 0.1))
         return min(screened) / min(plain)
 

@@ -2,13 +2,13 @@
 
 from nearfield._api.axioms import MetricCheck, Verdict, check_metric
 from nearfield._api.centers import Nearest, NearestTwo, membership, nearest, nearest_two
-from nearfield._api.gower import Gower
-from nearfield._api.mahalanobis import Mahalanobis
 from nearfield._api.matrices import cdist, paired, pdist, similarity
 from nearfield._api.neighbors import Neighbors, kneighbors, radius_neighbors
 from nearfield._api.silhouette import silhouette_samples, silhouette_score
 from nearfield._api.warming import precompile
 from nearfield._metrics.elementwise import ElementwiseMetric, elementwise_metric
+from nearfield._metrics.gower import Gower
+from nearfield._metrics.mahalanobis import Mahalanobis
 from nearfield._runtime.memory import TooLargeError
 from nearfield._runtime.options import set_options
 

@@ -11,11 +11,11 @@ from scipy.cluster import hierarchy
 from sklearn.decomposition import PCA
 
 import nearfield as nf
-from nearfield._engine.measure import Array
 from nearfield._inputs.checks import require_finite
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.labels import cluster_codes
 from nearfield._inputs.tables import as_numbers, dense, match_columns, read
+from nearfield._types import Array
 
 try:
     import matplotlib.pyplot as plt

@@ -10,12 +10,12 @@ import numpy as np
 from numba import types
 
 from nearfield._algorithms.records import Records
-from nearfield._engine.measure import Array, Rows
 from nearfield._engine.packing import picked
-from nearfield._engine.tuning import BOUNDS_NS, HANDOFF_NS
-from nearfield._reductions.search import search_rows
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.once import cached_property
+from nearfield._runtime.tuning import BOUNDS_NS, HANDOFF_NS
+from nearfield._search.nearest import search_rows
+from nearfield._types import Array, Rows
 
 _SAMPLE = 64
 _MARGIN = 1e-4  # beyond any rounding error, so that the bounds never change a label
@@ -76,7 +76,7 @@ class Assignment:
         is_metric = not self.measure.skips_missing and self.measure is self.measure.for_dense
         self._search_ns = clusters * self.measure.pair_ns + self.measure.row_ns
         self._may_bound = is_metric and clusters > 1 and records.count * self._search_ns > HANDOFF_NS
-        self._is_squared = self.measure.geometry.centre in ("mean", "direction") and not self.measure.geometry.squares
+        self._is_squared = self.measure.geometry.center in ("mean", "direction") and not self.measure.geometry.squares
         self._centers, self._shifts = None, np.empty(0)
 
     def _lengths(self, distances: Array) -> Array:

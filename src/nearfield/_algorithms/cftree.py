@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.lanes import data, staged, step
-from nearfield._engine.measure import Array
+from nearfield._codegen.staging import data, staged, step
 from nearfield._engine.pairs import emit_pairs
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._metrics.minkowski import SquaredEuclidean
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 from nearfield._runtime.memory import allocate
+from nearfield._types import Array
 
 # A feature's row is its coordinates, the mean of the records as the user would see it, and then these two.
 _WEIGHT, _SQUARES = -2, -1

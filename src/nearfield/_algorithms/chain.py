@@ -16,11 +16,11 @@ import numpy as np
 from numba import types
 
 from nearfield._algorithms.dendrogram import Merges, lowest_first, tie_tolerance
-from nearfield._engine.lanes import advance, data, lowest_bit, staged
-from nearfield._engine.measure import Array
-from nearfield._engine.staging import Cell, Pointer, along_row, fold_row, loop_while
-from nearfield._engine.symbolic import Value, any_lane, constant, greater, intrinsic, lane_bits, lesser, where
+from nearfield._codegen.control import Cell, Pointer, along_row, fold_row, loop_while
+from nearfield._codegen.staging import advance, data, lowest_bit, staged
+from nearfield._codegen.symbolic import Value, any_lane, constant, greater, intrinsic, lane_bits, lesser, where
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._types import Array
 
 _CELLS_PER_CALL = 1 << 23  # of merged rows; bounds the wait for Ctrl-C
 

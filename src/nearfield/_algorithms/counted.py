@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nearfield._algorithms.records import Records
-from nearfield._engine.measure import Array, Table
 from nearfield._inputs.chunked import renumbered
 from nearfield._inputs.numbers import Columns, Lazy
 from nearfield._inputs.tables import file_span, take_rows
+from nearfield._types import Array, Table
 
 
 class _Picked(Lazy):

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from nearfield._algorithms.records import Records
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.forest import group_numbers
-from nearfield._engine.measure import Array, Measure, Table
-from nearfield._engine.tuning import BLOCK_BYTES
+from nearfield._engine.measure import Measure
 from nearfield._reductions.density import counting_reduction, linking_reduction
-from nearfield._reductions.matrix import resident
-from nearfield._reductions.radius import for_threshold, largest_within
-from nearfield._reductions.search import search
-from nearfield._reductions.splitting import record_blocks, tree_blocks, tree_of
+from nearfield._reductions.union_find import group_numbers
+from nearfield._runtime.blocks import row_blocks
+from nearfield._runtime.tuning import BLOCK_BYTES
+from nearfield._search.driver import record_blocks, tree_blocks, tree_of
+from nearfield._search.matrices import resident
+from nearfield._search.nearest import search
+from nearfield._search.radius import for_threshold, largest_within
+from nearfield._types import Array, Table
 
 _STAGES = 0, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1  # shares of the records, after each of which known cores drop out
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._engine.forest import group_numbers, join, root_of
-from nearfield._engine.lanes import data
-from nearfield._engine.measure import Array
+from nearfield._codegen.staging import data
+from nearfield._reductions.union_find import group_numbers, join, root_of
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._types import Array
 
 
 class Merges(NamedTuple):

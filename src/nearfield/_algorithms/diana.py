@@ -13,9 +13,9 @@ import numpy as np
 from numba import types
 
 from nearfield._algorithms.dendrogram import Merges
-from nearfield._engine.lanes import advance, data
-from nearfield._engine.measure import Array
+from nearfield._codegen.staging import advance, data
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+from nearfield._types import Array
 
 _SUM, _EXACT_SUM, _REACH, _TO_SPLINTER = range(4)
 _FARTHEST, _CLUSTER = range(2)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.centers import CenterFinder
 from nearfield._algorithms.lloyd import Fit
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array, Measure
+from nearfield._engine.measure import Measure
 from nearfield._reductions.weights import weigh
 from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
+from nearfield._types import Array
 
 _MERGED = 0.25
 
@@ -21,9 +22,15 @@ def membership_power(measure: Measure, m: float) -> float:
 
 
 def fuzzy_means(
-    centres: Centres, centers: Array, m: float, on_zero: str, max_iter: int, tol: float, on_step: Callable[[int], Any]
+    finder: CenterFinder,
+    centers: Array,
+    m: float,
+    on_zero: str,
+    max_iter: int,
+    tol: float,
+    on_step: Callable[[int], Any],
 ) -> Fit:
-    records, measure, means = centres.records, centres.measure, centres.means
+    records, measure, means = finder.records, finder.measure, finder.means
     q, blocks = membership_power(measure, m), records.blocks(4 * len(centers), len(centers) * measure.dtype.itemsize)
 
     def shares_of(block: slice) -> tuple[Array, Array]:
@@ -41,7 +48,7 @@ def fuzzy_means(
         sums = threads.total(lambda block: means.soft_partial(block, shares_of(block)[1], m, origins), blocks)  # noqa: B023
         old, centers = centers, means.centers(sums, None, centers)
         on_step(1)
-        if centres.have_settled(centres.shifts(old, centers), tol):
+        if finder.have_settled(finder.shifts(old, centers), tol):
             break
 
     # sum_k u_k^m cost_k = least cost * (its u)^(m - 1)
@@ -49,16 +56,16 @@ def fuzzy_means(
     largest = np.concatenate(
         records.run(lambda block: shares_of(block)[1][np.arange(block.stop - block.start), labels[block]], blocks)
     )
-    return Fit(centers, labels, centres.objective(slice(0, records.count), distances, largest ** (m - 1)), iteration)
+    return Fit(centers, labels, finder.objective(slice(0, records.count), distances, largest ** (m - 1)), iteration)
 
 
-def has_collapsed(centres: Centres, fit: Fit) -> bool:
+def has_collapsed(finder: CenterFinder, fit: Fit) -> bool:
     """Whether two centres lie far closer together than the means of the records nearest to each."""
     if len(fit.centers) == 1:
         return False
-    if not np.bincount(fit.labels, centres.records.weights, len(fit.centers)).all():
+    if not np.bincount(fit.labels, finder.records.weights, len(fit.centers)).all():
         return True
-    measure, hard = centres.measure.for_dense, centres.of_labels(fit.labels, fit.centers)
+    measure, hard = finder.measure.for_dense, finder.of_labels(fit.labels, fit.centers)
     both, least = (measure.rows(fit.centers), measure.rows(hard)), _MERGED ** (1 if measure.geometry.squares else 2)
 
     def has_merged(block: slice) -> bool:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._algorithms.centres import Centres
+from nearfield._algorithms.centers import CenterFinder
 from nearfield._algorithms.passes import InMemory, Passes
-from nearfield._engine.measure import Array
-from nearfield._engine.tuning import HANDOFF_NS
+from nearfield._runtime.tuning import HANDOFF_NS
+from nearfield._types import Array
 
 _CANCELLED = 1e-3  # of what they have held, at which running sums are taken afresh
 
@@ -28,18 +28,18 @@ class _Steps:
     weight, or the centres' movement, is small against what it has been.
     """
 
-    def __init__(self, centres: Centres, passes: Passes) -> None:
-        self._centres, self._passes, measure = centres, passes, centres.measure
+    def __init__(self, finder: CenterFinder, passes: Passes) -> None:
+        self._finder, self._passes, measure = finder, passes, finder.measure
         is_long = passes.count * measure.row_ns > HANDOFF_NS / 8
-        self._may_run = is_long and centres.is_summed
+        self._may_run = is_long and finder.is_summed
         self._origins: Array | None = None
         self._refills: set[int] = set()
 
     def _empty(self, clusters: int) -> Array:
-        if self._centres.is_summed or self._passes.labels is None:
-            return np.flatnonzero(self._centres.means.weights_in(self._sums) == 0)
+        if self._finder.is_summed or self._passes.labels is None:
+            return np.flatnonzero(self._finder.means.weights_in(self._sums) == 0)
         for rows in (slice(64 * clusters), slice(None)):  # the first few nearly always show that none is empty
-            if (weights := self._centres.records.cluster_weights(self._passes.labels[rows], clusters)).all():
+            if (weights := self._finder.records.cluster_weights(self._passes.labels[rows], clusters)).all():
                 break
         return np.flatnonzero(weights == 0)
 
@@ -51,11 +51,11 @@ class _Steps:
             if not (len(empty) and len(records := self._passes.farthest(centers, len(empty))[1])):
                 break
             centers = centers.copy()
-            centers[empty[: len(records)]] = self._centres.completed(records)
+            centers[empty[: len(records)]] = self._finder.completed(records)
             self._sums, _ = self._passes.sums(centers, None)
         self._origins, self._travel = centers if self._may_run else None, 0.0
         if self._may_run:
-            self._weights = self._centres.means.weights_in(self._sums)
+            self._weights = self._finder.means.weights_in(self._sums)
         if centers is given:
             return centers, changed or shifts is None
         # With too few distinct records, a mean's rounding can pass the same copies from cluster to cluster for ever.
@@ -69,16 +69,16 @@ class _Steps:
         if self._origins is not None and shifts is not None and shifts.max() >= _CANCELLED * self._travel:
             more, changed = self._passes.sums(centers, shifts, self._origins)
             self._sums, self._travel = self._sums + more, self._travel + float(shifts.max())
-            weights, shifts = self._centres.means.weights_in(self._sums), np.zeros_like(shifts)
+            weights, shifts = self._finder.means.weights_in(self._sums), np.zeros_like(shifts)
             if (weights > _CANCELLED * self._weights).all():
                 self._weights = np.maximum(self._weights, weights)
-                return centers, self._centres.means.centers(self._sums, None, self._origins), changed
+                return centers, self._finder.means.centers(self._sums, None, self._origins), changed
         centers, changed_again = self.assign(centers, shifts)
-        return centers, self._centres.rule.centers(self._sums, self._passes.labels, centers), changed or changed_again
+        return centers, self._finder.rule.centers(self._sums, self._passes.labels, centers), changed or changed_again
 
 
 def lloyd(
-    centres: Centres,
+    finder: CenterFinder,
     centers: Array,
     max_iter: int,
     tol: float,
@@ -86,16 +86,16 @@ def lloyd(
     passes: Passes | None = None,
 ) -> Fit:
     """The labels are those that `predict` will give, and leave no cluster empty that a further step would fill."""
-    passes, shifts = passes or InMemory(centres, len(centers)), None
-    steps = _Steps(centres, passes)
+    passes, shifts = passes or InMemory(finder, len(centers)), None
+    steps = _Steps(finder, passes)
     for iteration in range(1, max_iter + 1):  # noqa: B007
         old, centers, changed = steps.next(centers, shifts)
-        shifts = centres.shifts(old, centers)
+        shifts = finder.shifts(old, centers)
         on_step(1)
-        if not changed or centres.have_settled(shifts, tol):
+        if not changed or finder.have_settled(shifts, tol):
             break
-    if centres.is_summed:  # the same labels, summed about their own centres, so that no earlier move costs digits
-        centers = centres.means.centers(passes.sums(centers, np.zeros(len(centers)))[0], None, centers)
+    if finder.is_summed:  # the same labels, summed about their own centres, so that no earlier move costs digits
+        centers = finder.means.centers(passes.sums(centers, np.zeros(len(centers)))[0], None, centers)
     outcome = passes.outcome(centers)
     if not outcome.sizes.all():
         centers, _ = steps.assign(centers, None)

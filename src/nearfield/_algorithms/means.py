@@ -9,18 +9,18 @@ from numba import types
 
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.rules import Rule
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.elementary import positive_power
-from nearfield._engine.lanes import advance, data, staged, step
-from nearfield._engine.measure import Array, Rows
+from nearfield._codegen.control import Cell, Pointer, along_row, loop, when
+from nearfield._codegen.elementary import positive_power
+from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.symbolic import Value, constant, where
 from nearfield._engine.packing import as_rows
 from nearfield._engine.scratch import aligned_zeros
-from nearfield._engine.staging import Cell, Pointer, along_row, loop, when
-from nearfield._engine.symbolic import Value, constant, where
-from nearfield._engine.tuning import PREFETCH_BYTES, REGISTER_BYTES
 from nearfield._inputs.tables import dense, is_sparse
 from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._runtime.tuning import PREFETCH_BYTES, REGISTER_BYTES
+from nearfield._types import Array, Rows
 
 _RUN = 64  # rows that each cluster takes in turn, while they are in L1
 _REAL, _LANES = np.dtype(np.float64), REGISTER_BYTES // 8
@@ -141,7 +141,7 @@ class Means(Rule):
     def __init__(self, records: Records) -> None:
         self.records, self.measure, self.columns = records, records.measure, int(records.table.shape[1])
         self._padded = -(-self.columns // _LANES) * _LANES
-        self.by_direction = self.measure.geometry.centre == "direction"
+        self.by_direction = self.measure.geometry.center == "direction"
         self._in_rows = self.by_direction or (self.measure.is_plain and not is_sparse(records.table))
 
     def averaged(self, block: slice, rows: Rows | None = None) -> Array:

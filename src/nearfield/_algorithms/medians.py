@@ -7,10 +7,10 @@ import numpy as np
 
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.rules import Rule
-from nearfield._engine.measure import Array
 from nearfield._inputs.tables import dense
 from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._types import Array
 
 _TIE = 1e-11  # sums of weights this close, relatively, are equal: a common factor must not break a tie
 

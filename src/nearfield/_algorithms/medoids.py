@@ -11,13 +11,13 @@ import numpy as np
 from nearfield._algorithms.lloyd import Fit
 from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
-from nearfield._engine.measure import Array
 from nearfield._engine.scratch import aligned_zeros
-from nearfield._engine.tuning import HANDOFF_NS
-from nearfield._reductions.search import search
 from nearfield._reductions.swaps import swaps_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.memory import require_room
+from nearfield._runtime.tuning import HANDOFF_NS
+from nearfield._search.nearest import search
+from nearfield._types import Array
 
 # Fixed, so that the swaps taken depend neither on the threads nor on the CPU.
 _BATCH, _SHARE, _RETRIED = 256, 64, 16

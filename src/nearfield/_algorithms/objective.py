@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array, Measure, Table
+from nearfield._engine.measure import Measure
 from nearfield._inputs.tables import is_sparse
+from nearfield._runtime.blocks import row_blocks
+from nearfield._types import Array, Table
 
 _INFINITE = Fraction(2) ** 4000  # beyond any sum of finite costs
 

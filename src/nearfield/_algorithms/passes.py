@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearfield._algorithms.assignment import Assignment
-from nearfield._algorithms.centres import Centres
-from nearfield._engine.measure import Array
+from nearfield._algorithms.centers import CenterFinder
 from nearfield._runtime import threads
+from nearfield._types import Array
 
 
 class Outcome(NamedTuple):
@@ -50,13 +50,13 @@ class Passes(Protocol):
 
 
 class InMemory:
-    def __init__(self, centres: Centres, clusters: int, state: Array | None = None) -> None:
-        self.centres, self.records = centres, centres.records
-        self.assignment, self.blocks = Assignment(centres.records, clusters, state), centres.records.blocks(clusters)
+    def __init__(self, finder: CenterFinder, clusters: int, state: Array | None = None) -> None:
+        self.finder, self.records = finder, finder.records
+        self.assignment, self.blocks = Assignment(finder.records, clusters, state), finder.records.blocks(clusters)
         self.count, self.labels = self.records.count, self.assignment.labels
 
     def sums(self, centers: Array, shifts: Array | None, origins: Array | None = None) -> tuple[Array, bool]:
-        rule, changes = self.centres.rule, []
+        rule, changes = self.finder.rule, []
         padded = rule.origins(centers if origins is None else origins)
         self.assignment.move_to(centers, shifts)
 
@@ -66,7 +66,7 @@ class InMemory:
             changes.append(len(moves))
             if origins is None:
                 return rule.partial(block, self.labels, padded, rows)
-            return self.centres.means.changes(block, self.labels, padded, rows, moves)
+            return self.finder.means.changes(block, self.labels, padded, rows, moves)
 
         return threads.total(assign_and_sum, self.blocks), any(changes)
 
@@ -76,7 +76,7 @@ class InMemory:
             return farthest_of(count, (distances[rows], rows + block.start))
 
         distances, rows = farthest_of(count, *self.records.over_nearest(centers, of_block))
-        return distances, self.centres.as_given(rows)
+        return distances, self.finder.as_given(rows)
 
     def outcome(self, centers: Array) -> Outcome:
         """The labels take the place of their state, so any later `sums` must start anew."""
@@ -86,7 +86,7 @@ class InMemory:
             if distances.max() == np.inf:
                 return block.start + int(distances.argmax())
             labels[block], sizes = own, np.bincount(own, records.relative_weights(block), len(centers))
-            return Outcome(labels, self.centres.objective(block, distances), sizes)
+            return Outcome(labels, self.finder.objective(block, distances), sizes)
 
         parts: list[Any] = records.over_nearest(centers, of_block)
         if undefined := [part for part in parts if isinstance(part, int)]:

@@ -7,16 +7,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nearfield._algorithms.symmetry import least_symmetric
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.lookup import Lookup, row_numbers
-from nearfield._engine.measure import Array, Measure, Rows, Table
-from nearfield._engine.tuning import KEPT_BYTES
+from nearfield._engine.measure import Measure
+from nearfield._engine.ready import Lookup, row_numbers
 from nearfield._inputs.tables import dense, file_span, take_rows
-from nearfield._reductions.matrix import fill_condensed, fill_matrix, resident
-from nearfield._reductions.search import search, search_rows
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import bind
+from nearfield._metrics.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances
+from nearfield._metrics.ranking import require_usable
 from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import allocate, require_room
 from nearfield._runtime.once import cached_property, imported
+from nearfield._runtime.tuning import KEPT_BYTES
+from nearfield._search.matrices import fill_condensed, fill_matrix, resident
+from nearfield._search.nearest import search, search_rows
+from nearfield._types import Array, Rows, Table
 
 _Result = TypeVar("_Result")
 _FOUND_BYTES = 32  # a record's nearest centres, and what is worked out from them
@@ -159,3 +164,16 @@ class Records:
 
     def looked_up(self, matrix: Array) -> "Records":
         return Records(row_numbers(self.count), Lookup(matrix, self.measure.dtype), self.weights)
+
+
+def read_records(X: Any, metric: Any, params: dict[str, Any], weights: Array, by_radius: bool = False) -> Records:
+    """A method that goes `by_radius` can take ready distances that are absent or infinite."""
+    if is_precomputed(metric):
+        numbers, _, ready = ready_distances(X, params, takes_graph=by_radius, square_advice=SIMILARITY_ADVICE)
+        require_usable(numbers, numbers, ready, infinite_allowed=by_radius)
+        return Records(numbers, ready, weights)
+    table, _, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
+    require_usable(table, table, measure)
+    records = Records(table, measure, weights)
+    records.require_defined()
+    return records

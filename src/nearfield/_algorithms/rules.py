@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfield._engine.measure import Array, Rows
+from nearfield._types import Array, Rows
 
 
 class Rule:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.seeding import costs_of, plus_plus, unit_of
-from nearfield._engine.measure import Array
+from nearfield._types import Array
 
 
 def importances(records: Records, clusters: int, squared: bool, random: np.random.RandomState) -> Array:

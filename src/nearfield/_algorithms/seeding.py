@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from nearfield._algorithms.records import Records
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array
-from nearfield._engine.tuning import PANEL_BYTES
-from nearfield._reductions.seeding import seeding_reduction
+from nearfield._reductions.trials import seeding_reduction
 from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
+from nearfield._runtime.tuning import PANEL_BYTES
+from nearfield._types import Array
 
-_SAMPLE, _SAMPLE_PER_CENTRE = 4096, 16
+_SAMPLE, _SAMPLE_PER_CENTER = 4096, 16
 _DRAW_BYTES = 32  # for each record of a block that is drawn from
 _STALE = 0.25  # once this share of a sample's cost is left, the rest of the cost may lie outside it
 
@@ -97,7 +97,7 @@ def plus_plus(records: Records, count: int, squared: bool, random: np.random.Ran
     The cost is a record's weight times its distance to the nearest centre so far, `squared` or not. Many records are
     stood in for by a sample that is drawn by cost too, so it misses no distant group, and is weighted to be unbiased.
     """
-    tries, size = 2 + int(math.log(count)), max(_SAMPLE, _SAMPLE_PER_CENTRE * count)
+    tries, size = 2 + int(math.log(count)), max(_SAMPLE, _SAMPLE_PER_CENTER * count)
     first = _drawn_by_block(records, records.relative_weights, random.uniform(size=1))
     assert first is not None
     chosen, measured = first.tolist(), 0

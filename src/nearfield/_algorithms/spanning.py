@@ -12,10 +12,10 @@ import numpy as np
 
 from nearfield._algorithms.dendrogram import Merges, lowest_first
 from nearfield._algorithms.records import Records
-from nearfield._engine.forest import join_pairs
-from nearfield._engine.measure import Array
 from nearfield._reductions.foreign import GROUP, nearest_foreign
-from nearfield._reductions.splitting import record_blocks
+from nearfield._reductions.union_find import join_pairs
+from nearfield._search.driver import record_blocks
+from nearfield._types import Array
 
 
 def search_outside(records: Records, rows: Array, groups: Array, partners: Array, distances: Array) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.measure import Array
 from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._types import Array
 
 _STRIP = 64  # rows whose mirror image is read together, so that each of its cache lines is fetched once
 _ROUNDING = 1e-5  # of the largest distance

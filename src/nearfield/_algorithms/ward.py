@@ -20,15 +20,16 @@ from numba import types
 from nearfield._algorithms.dendrogram import Merges, lowest_first, tie_tolerance
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.spanning import search_outside
+from nearfield._codegen.staging import data, staged
 from nearfield._engine.formula import Given
-from nearfield._engine.lanes import data, staged
-from nearfield._engine.measure import Array, Tiled
 from nearfield._engine.pairs import emit_pairs
+from nearfield._engine.tiled import Tiled
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._metrics.minkowski import Euclidean, SquaredEuclidean
 from nearfield._reductions.foreign import GROUP
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 from nearfield._runtime.memory import require_room
+from nearfield._types import Array
 
 _FEWEST_SEARCHES = 32
 _MOST_RIVALS = 64  # clusters worth measuring one by one, to spare a tied pair the wait for the next round

@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._api.precomputed import is_precomputed, ready_distances
+from nearfield._codegen.symbolic import lesser
 from nearfield._engine.formula import Formula, Given
-from nearfield._engine.lookup import Ready
-from nearfield._engine.measure import Array, Table, Tiled
-from nearfield._engine.symbolic import lesser
+from nearfield._engine.ready import Ready
+from nearfield._engine.tiled import Tiled
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import dense, take_rows
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
-from nearfield._reductions.matrix import fill_matrix
+from nearfield._metrics.precomputed import is_precomputed, ready_distances
 from nearfield._runtime.memory import require_room
+from nearfield._search.matrices import fill_matrix
+from nearfield._types import Array, Table
 
 _PAIR_BYTES = 64  # a distance, a detour, and what is worked out from them
 _ROUNDING = 1e-9  # relative to the distances involved; far above what float64 arithmetic loses

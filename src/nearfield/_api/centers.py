@@ -5,19 +5,20 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from nearfield._api.lazy import lazy_membership
-from nearfield._api.lazy_search import lazy_ranks
-from nearfield._api.ranking import against_centers, require_usable, undefined
 from nearfield._api.results import output, refuse_lazy_out, result_dtype
-from nearfield._engine.lookup import Ready
-from nearfield._engine.measure import Array, Measure
+from nearfield._dask.chunkwise import lazy_membership
+from nearfield._dask.search import lazy_ranks
+from nearfield._engine.measure import Measure
+from nearfield._engine.ready import Ready
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import shortcut
-from nearfield._reductions.matrix import fill_matrix
-from nearfield._reductions.search import profile_of, search, search_rows, settle
+from nearfield._metrics.ranking import against_centers, require_usable, undefined
 from nearfield._reductions.weights import ON_ZERO, weigh
+from nearfield._search.matrices import fill_matrix
+from nearfield._search.nearest import profile_of, search, search_rows, settle
+from nearfield._types import Array
 
 _RANK = Purpose.RANK
 

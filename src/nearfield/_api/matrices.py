@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nearfield._api.lazy import lazy_cdist
 from nearfield._api.results import output, refuse_lazy_out, result_dtype
-from nearfield._engine.measure import Array
+from nearfield._dask.chunkwise import lazy_cdist
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import is_dask, single_record
 from nearfield._metrics.base import Metric, Purpose
 from nearfield._metrics.binding import bind, shortcut
 from nearfield._metrics.registry import SIMILARITIES, unknown
-from nearfield._reductions.matrix import fill_condensed, fill_matrix, fill_paired
 from nearfield._runtime.memory import allocate
+from nearfield._search.matrices import fill_condensed, fill_matrix, fill_paired
+from nearfield._types import Array
 
 _MATRIX, _CONDENSED, _PAIRED = Purpose.MATRIX, Purpose.CONDENSED, Purpose.PAIRED
 

@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._api.lazy_search import lazy_search
-from nearfield._api.precomputed import SQUARE_ADVICE, is_precomputed, ready_distances, warn_if_distances
-from nearfield._api.ranking import require_usable, undefined
-from nearfield._engine.measure import Array, Measure, Table
+from nearfield._dask.search import lazy_search
+from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.tables import as_numbers, is_dask, read
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind, shortcut
-from nearfield._reductions.radius import within
-from nearfield._reductions.search import search, search_rows, settle, without_self
+from nearfield._metrics.precomputed import SQUARE_ADVICE, is_precomputed, ready_distances, warn_if_distances
+from nearfield._metrics.ranking import require_usable, undefined
+from nearfield._search.nearest import search, search_rows, settle, without_self
+from nearfield._search.radius import within
+from nearfield._types import Array, Table
 
 _RANK = Purpose.RANK
 

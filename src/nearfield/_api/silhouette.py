@@ -4,17 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._api.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances, warn_if_distances
-from nearfield._api.ranking import require_usable, undefined
-from nearfield._engine.lookup import Ready
-from nearfield._engine.measure import Array, Measure, Table
+from nearfield._algorithms.silhouette import Clusters, silhouettes
+from nearfield._engine.measure import Measure
+from nearfield._engine.ready import Ready
 from nearfield._inputs.checks import sample_weights
 from nearfield._inputs.labels import cluster_codes
 from nearfield._inputs.tables import take_rows
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
-from nearfield._reductions.search import profile_of
-from nearfield._reductions.silhouette import Clusters, silhouettes
+from nearfield._metrics.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances, warn_if_distances
+from nearfield._metrics.ranking import require_usable, undefined
+from nearfield._search.nearest import profile_of
+from nearfield._types import Array, Table
 
 
 def _scores(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nearfield._api.centers import membership, nearest, nearest_two
-from nearfield._api.learning import learn_metric
 from nearfield._api.matrices import cdist, paired, pdist, similarity
 from nearfield._api.neighbors import kneighbors, radius_neighbors
 from nearfield._api.silhouette import silhouette_score
+from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.registry import METRICS, SIMILARITIES, resolve
 from nearfield._runtime.options import set_options
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.lanes import advance, call, data, panel_lanes, step
+from nearfield._codegen.staging import advance, call, data, panel_lanes, step
 from nearfield._engine.scratch import SCRATCH, divide_scratch
 from nearfield._engine.tile import DISTANCES
-from nearfield._engine.tuning import L1_BYTES, PANEL_BYTES, TILE_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+from nearfield._runtime.tuning import L1_BYTES, PANEL_BYTES, TILE_ROWS
 
 
 def _fill(

@@ -11,10 +11,10 @@ from typing import Any
 
 from llvmlite import ir
 
+from nearfield._codegen.control import Cell, Pointer, loop, loop_while, only_where, when
+from nearfield._codegen.symbolic import Value, constant, greater, integer, lesser, rehearsing, where
 from nearfield._engine.formula import Formula, Given
-from nearfield._engine.staging import Cell, Pointer, loop, loop_while, only_where, when
-from nearfield._engine.symbolic import Value, constant, greater, integer, lesser, rehearsing, where
-from nearfield._engine.tuning import CHUNK_COLUMNS
+from nearfield._runtime.tuning import CHUNK_COLUMNS
 
 Read = Callable[[Value], Value]
 """The element of some rows at a position."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-from nearfield._engine import elementary  # noqa: F401  (gives symbolic values NumPy's functions)
-from nearfield._engine.symbolic import Value
+from nearfield._codegen import elementary  # noqa: F401  (gives symbolic values NumPy's functions)
+from nearfield._codegen.symbolic import Value
 
 BLUR_SHARE = 1e-5
 """See `Formula.carried`."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Geometry:
-    centre: Literal["mean", "direction", "median", "mode", "median or mode"] | None = None
+    center: Literal["mean", "direction", "median", "mode", "median or mode"] | None = None
     """The point that minimises a cluster's cost. A direction is the mean of the prepared, unit rows."""
     squares: bool = False
     """Whether a record's cost is the square of its distance, rather than the distance."""
@@ -25,4 +25,4 @@ class Geometry:
     @property
     def squares_factor(self) -> float:
         """If `is_euclidean`, what makes a distance a squared length; 0 if it is the length itself."""
-        return 0.0 if self.squares else 2.0 if self.centre == "direction" else 1.0
+        return 0.0 if self.squares else 2.0 if self.center == "direction" else 1.0

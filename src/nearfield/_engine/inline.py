@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numba import TypingError, from_dtype, types
 
+from nearfield._codegen.control import Pointer, on_stack, when
+from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.symbolic import FLOATS, Value, integer
 from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
-from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.pairs import emit_pairs
 from nearfield._engine.preparation import Preparation
-from nearfield._engine.staging import Pointer, on_stack, when
-from nearfield._engine.symbolic import FLOATS, Value, integer
-from nearfield._engine.tuning import CHUNK_COLUMNS
 from nearfield._runtime.compiler import REAL_TYPES, Native, for_users, implements
+from nearfield._runtime.tuning import CHUNK_COLUMNS
 
 _STACK_COLUMNS = 256
 _BATCH = 64

@@ -1,40 +1,29 @@
 """A metric bound to its parameters and a dtype: all that a reduction sees of it."""
 
-import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, Self, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from nearfield._engine import screen, tuning
-from nearfield._engine.filling import condensed_kernel, fill_kernel, pairs_before
-from nearfield._engine.formula import Formula
+from nearfield._engine.filling import pairs_before
 from nearfield._engine.geometry import Geometry
-from nearfield._engine.kdtree import Tree
-from nearfield._engine.packing import as_rows, pack_routine
-from nearfield._engine.pairs import pairs_kernel
-from nearfield._engine.preparation import Preparation
-from nearfield._engine.pruning import floor_routine, pruned_kernel
+from nearfield._engine.packing import pack_routine
+from nearfield._engine.reduction import Reduction
 from nearfield._engine.scratch import scratch
-from nearfield._engine.sweep import READY, Reduction
-from nearfield._engine.tile import root_routine, tile_routine
-from nearfield._runtime.compiler import Kernel
+from nearfield._engine.sweep import READY, sweep_kernel
+from nearfield._runtime import tuning
 from nearfield._runtime.memory import allocate
-from nearfield._runtime.once import cached_property
-
-Array: TypeAlias = NDArray[Any]
-Table: TypeAlias = Any
-"""Records as given: anything with a `shape` and a `dtype` whose row slices are arrays, dense or sparse."""
-Rows: TypeAlias = Any
-"""A block of records in the form that one measure works on. It has a `shape`, and rows can be sliced."""
+from nearfield._search.tree.building import Tree
+from nearfield._types import Array, Rows, Table
 
 
 def sweep_ready(reduction: Reduction, distances: Array, job: tuple[Any, ...], least: float = -math.inf) -> int:
     """Run a reduction over a block of distances, raised to `least`. Returns 1 if one was negative or not finite."""
     pack, floor, state_rows = pack_routine(distances.dtype), np.array([least], distances.dtype), reduction.state_rows
-    return reduction.kernel(pack, READY, 0, floor, distances, distances, job, state_rows, scratch(state_rows), 0)
+    return reduction.compiled(sweep_kernel)(
+        pack, READY, 0, floor, distances, distances, job, state_rows, scratch(state_rows), 0
+    )
 
 
 class Measure:
@@ -127,138 +116,3 @@ class Measure:
     def sweep_tree(self, reduction: Reduction, records: Array, tree: Tree, job: tuple[Any, ...]) -> int:
         """The same, skipping the leaves that are beyond the reduction's bound. It needs `tree_columns`."""
         raise NotImplementedError
-
-
-class Tiled(Measure):
-    """A formula on the vector engine. `prepare` turns a block as given into rows of `width` elements.
-
-    `sparse` is the formula and preparation for stored cells alone. It needs one total, and term(0, 0) = 0.
-    """
-
-    def __init__(
-        self,
-        formula: Formula,
-        dtype: np.dtype[Any],
-        width: int,
-        parameters: ArrayLike = (),
-        prepare: Callable[[Array], Array] | None = None,
-        undefined: str = Measure.undefined,
-        sparse: tuple[Formula, Preparation | None] | None = None,
-        geometry: Geometry = Measure.geometry,
-    ) -> None:
-        super().__init__(dtype, width, formula.cost / (1 + formula.carried))
-        self.folded = formula.folded_columns(width)
-        self.formula, self.prepare, self.undefined = formula, prepare, undefined
-        self.symmetric, self.sparse, self.geometry, self.is_plain = formula.symmetric, sparse, geometry, not prepare
-        self.tree_columns = self.folded if formula.floor and not formula.split else 0
-        self.parameters = np.ascontiguousarray(parameters, dtype)
-        self._is_wide = width >= tuning.WIDE_COLUMNS
-        # A few records fill few lanes of a sweep, which only a cheap term on narrow rows can afford.
-        self._needs_many = self._is_wide or formula.cost > 2
-        if prepare:
-            self.row_ns = 2 * self.row_ns + tuning.PREPARE_NS
-
-    @cached_property
-    def _filling(self) -> tuple[Kernel, int, int]:
-        return (fill_kernel(self.dtype), pack_routine(self.dtype), tile_routine(self.formula, self.dtype, False))
-
-    @cached_property
-    def _sweeping(self) -> tuple[int, int]:
-        return pack_routine(self.dtype), tile_routine(self.formula, self.dtype, not self.symmetric)
-
-    @cached_property
-    def _pairs(self) -> Kernel:
-        return pairs_kernel(self.formula, self.dtype)
-
-    @cached_property
-    def _root(self) -> int:
-        worth_it = self.formula.has_root and self.columns < tuning.ROOT_HIDDEN_COLUMNS
-        return root_routine(self.formula, self.dtype) if worth_it else 0
-
-    def rows(self, block: Array, packed: bool = False) -> Array:
-        if self.prepare:
-            return self.prepare(block)
-        return block if block.dtype is self.dtype and block.flags.carray else as_rows(block, self.dtype, packed)
-
-    def temporary_bytes(self, table: Table) -> int:
-        in_place = type(table) is np.ndarray and table.dtype == self.dtype and table.flags.aligned
-        if in_place and table.strides[1] == table.itemsize and not self.prepare:
-            return 0
-        return int(max(self.columns, table.shape[1])) * self.dtype.itemsize
-
-    def fill(self, records: Array, others: Array, out: Array, parameters: Array | None = None) -> int:
-        parameters = self.parameters if parameters is None else parameters
-        if self._is_wide and out.size <= tuning.FEW_PAIRS:
-            return self._pairs(parameters, records, as_rows(others, self.dtype), out, True)
-        kernel, pack, tile = self._filling
-        return kernel(pack, tile, parameters, records, others, out, scratch(self.columns))
-
-    def zip(self, records: Array, others: Array, out: Array) -> None:
-        self._pairs(self.parameters, records, others, out[None], False)
-
-    def fill_condensed(self, rows: Array, first: int, stop: int, out: Array) -> None:
-        if self._is_wide and len(rows) ** 2 <= tuning.FEW_PAIRS:
-            return super().fill_condensed(rows, first, stop, out)
-        pack, tile = pack_routine(self.dtype), tile_routine(self.formula, self.dtype, False)
-        condensed_kernel(self.dtype)(
-            pack, tile, self.parameters, rows[first:], stop - first, out, scratch(self.columns)
-        )
-        return None
-
-    def fuses(self, records: int, others: int) -> bool:
-        return records > tuning.FEW_RECORDS or not self._needs_many
-
-    def may_screen(self, records: int, others: int, k: int = 0) -> bool:
-        can_screen = self.geometry.is_euclidean and not self.formula.split
-        return can_screen and screen.is_worth_screening(records, others, self.folded, self.dtype, k)
-
-    def screened(self, records: Table, others: Array, k: int = 0, radius: float = 0) -> Rows:
-        may_screen = self.may_screen(records.shape[0], len(others), k)
-        return screen.screened(self, records, others, k, radius) if may_screen else others
-
-    def sweep(self, reduction: Reduction, records: Array, others: Any, job: tuple[Any, ...]) -> int:
-        done = 0
-        if type(others) is screen.Screen:
-            records = as_rows(records, self.dtype)
-            done, others = others.sweep(reduction, self.formula, self.parameters, records, job), others.rows
-            if done == len(records):
-                return 0
-        if self._needs_many and len(records) <= tuning.FEW_RECORDS:
-            return super().sweep(reduction, as_rows(records, self.dtype), others, job)
-        (pack, tile), state_rows = self._sweeping, reduction.state_rows
-        root = self._root if reduction.on_keys and len(others) * len(records) > tuning.FEW_ROOTS else 0
-        memory = scratch(self.columns + state_rows)
-        return reduction.kernel(pack, tile, root, self.parameters, records, others, job, state_rows, memory, done)
-
-    def sweep_tree(self, reduction: Reduction, records: Array, tree: Tree, job: tuple[Any, ...]) -> int:
-        floor, queue = floor_routine(self.formula.floor, self.dtype), np.empty(len(tree.boxes), np.int64)
-        memory = scratch(self.columns + reduction.state_rows)
-        return reduction.compiled(pruned_kernel)(
-            *self._sweeping,
-            floor,
-            self.parameters,
-            records,
-            tree.rows,
-            tree.boxes,
-            queue,
-            job,
-            reduction.bound_row,
-            memory,
-        )
-
-    def changed(self, **attributes: Any) -> Self:
-        copy = object.__new__(type(self))
-        vars(copy).update(vars(self), for_dense=copy, **attributes)
-        return copy
-
-    def without_root(self) -> Self:
-        """The measure of the formula's `squared`."""
-        copy = self.changed(formula=self.formula.squared, geometry=dataclasses.replace(self.geometry, squares=False))
-        for compiled in ("_filling", "_sweeping", "_pairs", "_root"):
-            vars(copy).pop(compiled, None)
-        return copy
-
-    def in_two_parts(self) -> "Tiled":
-        """The same formula in float64, on prepared rows whose cells each come as two parts to be added."""
-        formula = dataclasses.replace(self.formula, split=True)
-        return Tiled(formula, np.dtype(np.float64), 2 * self.columns - formula.extras, self.parameters)

@@ -11,12 +11,12 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from nearfield._engine.lanes import advance, data, staged, step
-from nearfield._engine.staging import Cell, Pointer, along_row, loop, loop_while, when
-from nearfield._engine.symbolic import Value, greater, lesser
-from nearfield._engine.tuning import PREFETCH_BYTES
+from nearfield._codegen.control import Cell, Pointer, along_row, loop, loop_while, when
+from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.symbolic import Value, greater, lesser
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
 from nearfield._runtime.memory import allocate, require_room
+from nearfield._runtime.tuning import PREFETCH_BYTES
 
 _PICKS_AHEAD = 16
 _NARROW = 4  # adjacent rows of up to this many columns are dealt out, which takes far fewer shuffles than a square

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.elementary import is_finite
+from nearfield._codegen.control import Cell, Pointer, loop, loop_while, when
+from nearfield._codegen.elementary import is_finite
+from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.symbolic import BOOL, INT32, Value, any_lane, builder, constant, lesser, where
 from nearfield._engine.folding import Evaluation, Read, clamp
 from nearfield._engine.formula import Formula
-from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.packing import transposed
-from nearfield._engine.staging import Cell, Pointer, loop, loop_while, when
-from nearfield._engine.symbolic import BOOL, INT32, Value, any_lane, builder, constant, lesser, where
-from nearfield._engine.tuning import CHUNK_COLUMNS
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
+from nearfield._runtime.tuning import CHUNK_COLUMNS
 
 _MOST_LANES = 8  # two squares of any more would not fit in the registers
 

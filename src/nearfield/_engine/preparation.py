@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearfield._engine.lanes import advance, data, staged, step
+from nearfield._codegen.control import Pointer
+from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.symbolic import Value
 from nearfield._engine.packing import as_rows
-from nearfield._engine.staging import Pointer
-from nearfield._engine.symbolic import Value
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.memory import allocate
 

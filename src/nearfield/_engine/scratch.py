@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfield._engine.lanes import data, staged
-from nearfield._engine.staging import Pointer
-from nearfield._engine.symbolic import INT64, builder
-from nearfield._engine.tuning import L2_BYTES, PANEL_BYTES, SWEEP_ROWS
+from nearfield._codegen.control import Pointer
+from nearfield._codegen.staging import data, staged
+from nearfield._codegen.symbolic import INT64, builder
 from nearfield._runtime.compiler import Native, array_type, helper
 from nearfield._runtime.memory import allocate, require_room
+from nearfield._runtime.tuning import L2_BYTES, PANEL_BYTES, SWEEP_ROWS
 
 SCRATCH = array_type(np.dtype(np.uint8), 1, writable=True)
 

@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.elementary import is_finite
+from nearfield._codegen.control import Cell, Pointer, along_row, each_set_bit, fold_row, loop, loop_while, when
+from nearfield._codegen.elementary import is_finite
+from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.symbolic import FLOATS, INT64, Value, any_lane, constant, integer, lane_bits, lesser, where
 from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
-from nearfield._engine.lanes import advance, data, staged, step
 from nearfield._engine.preparation import Preparation
-from nearfield._engine.staging import Cell, Pointer, along_row, each_set_bit, fold_row, loop, loop_while, when
-from nearfield._engine.symbolic import FLOATS, INT64, Value, any_lane, constant, integer, lane_bits, lesser, where
-from nearfield._engine.tuning import CHUNK_COLUMNS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+from nearfield._runtime.tuning import CHUNK_COLUMNS
 
 _RUN, _CELLS_AHEAD = 4, 12  # full columns added in one pass over the totals, and how far ahead they are fetched
 REAL, INDEX = np.dtype(np.float64), np.dtype(np.intp)

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine import tuning
 from nearfield._engine.formula import Formula
-from nearfield._engine.measure import Array, Measure, Rows, Table, Tiled
+from nearfield._engine.measure import Measure
 from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import Preparation
 from nearfield._engine.scratch import aligned_zeros
 from nearfield._engine.sparse import INDEX, REAL, STORED, sparse_fill_kernel, sparse_pairs_kernel, summary_kernel
+from nearfield._engine.tiled import Tiled
+from nearfield._runtime import tuning
 from nearfield._runtime.memory import require_room
 from nearfield._runtime.once import imported
+from nearfield._types import Array, Rows, Table
 
 _SPARSE_INSTEAD = "Use fewer columns, or a metric that takes sparse rows."
 

@@ -4,78 +4,23 @@ A tile's row j holds the results of one panel of records against other row j, so
 state per lane and needs no step across lanes. It is compiled once, and meets any metric by address.
 """
 
-import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 from numba import types
 
-from nearfield._engine.lanes import advance, call, data, panel_lanes, register_lanes, staged, step
+from nearfield._codegen.control import Pointer
+from nearfield._codegen.staging import advance, call, data, panel_lanes, register_lanes, staged, step
+from nearfield._codegen.symbolic import Value, greater, lane_bits
+from nearfield._engine.reduction import Reduction
 from nearfield._engine.scratch import SCRATCH, divide_scratch
-from nearfield._engine.staging import Pointer
-from nearfield._engine.symbolic import Value, greater, lane_bits
 from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS
-from nearfield._engine.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS, TILE_ROWS
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
-from nearfield._runtime.once import cached_property
+from nearfield._runtime.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS, TILE_ROWS
 
 READY = 0
 """In place of a tile routine's address: the records are rows of ready distances, and the parameter is their floor."""
 
 _PATIENCE = 8  # redone groups after which a sweep may give up on keys
-
-
-@dataclass
-class Reduction:
-    """Three compiled helpers. `job` is the tuple of arrays and numbers that the caller passed in.
-
-    - `start(job, state, record, lanes)` readies the state of a panel whose first record is `record`.
-    - `fold(job, state, record, lanes, tile, first, count)` takes in other rows `first` and on.
-    - `finish(job, state, record, lanes, root, width, parameters, spare)` writes the results. If `root`
-      is not 0 the tiles held keys, and it returns False to have them again as distances.
-    """
-
-    name: str
-    """With the dtype and the job, it identifies the compiled code."""
-    dtype: np.dtype[Any]
-    start: Kernel
-    fold: Kernel
-    finish: Kernel
-    job: Any
-    state_rows: int = 1
-    """Vectors of state for each panel."""
-    bound_row: int = 0
-    """The one of them beyond which a distance cannot matter."""
-    on_keys: bool = False
-    take: Kernel | None = None
-    """`take(job, state, record, lane, other, distance, spare)` folds one pair, in any order, for a screen."""
-    keeps: int = 0
-    """How many nearest rows it keeps, in its state alone until `finish`; 0 if its bound is a radius."""
-
-    @cached_property
-    def kernel(self) -> Kernel:
-        return _sweep_kernel(self)
-
-    @cached_property
-    def compiled(self) -> Callable[[Callable[["Reduction"], Kernel]], Kernel]:
-        """`compiled(make)` is `make(self)`, made once: the kernel of this reduction for another route."""
-        return functools.cache(lambda make: make(self))
-
-
-@helper
-def no_state(job: Native, state: Native, record: int, lanes: int) -> None:
-    """The `start` of a reduction that keeps everything in its job."""
-
-
-@helper
-def always_sure(
-    job: Native, state: Native, record: int, lanes: int, root: int, width: int, parameters: Native, spare: Native
-) -> bool:
-    """The `finish` of a reduction that writes as it folds."""
-    return True
 
 
 @staged
@@ -99,7 +44,7 @@ def _read_ready(
     return 1 if bad & ((1 << lanes) - 1) else 0
 
 
-def _sweep_kernel(reduction: Reduction) -> Kernel:
+def sweep_kernel(reduction: Reduction) -> Kernel:
     """`kernel(pack, tile, root, parameters, records, others, job, state_rows, memory, done)`.
 
     It skips the first `done` records, and returns 1 if a result may not be finite. Given a `root` routine it ranks on

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.elementary import is_finite
+from nearfield._codegen.control import Cell, Pointer, first_set_bit, loop, loop_while, on_stack, unpredictably, when
+from nearfield._codegen.elementary import is_finite
+from nearfield._codegen.staging import staged
+from nearfield._codegen.symbolic import INT32, INT64, Value, any_lane, constant, greater, lane_bits, lesser, where
 from nearfield._engine.folding import Evaluation, Read
 from nearfield._engine.formula import Formula
-from nearfield._engine.lanes import staged
-from nearfield._engine.staging import Cell, Pointer, first_set_bit, loop, loop_while, on_stack, unpredictably, when
-from nearfield._engine.symbolic import INT32, INT64, Value, any_lane, constant, greater, lane_bits, lesser, where
-from nearfield._engine.tuning import LINE_BYTES, PREFETCH_BYTES, SCREEN_SPAN, SWEEP_ROWS, TILE_ROWS
 from nearfield._runtime.compiler import Native, pointer_type, routine
+from nearfield._runtime.tuning import LINE_BYTES, PREFETCH_BYTES, SCREEN_SPAN, SWEEP_ROWS, TILE_ROWS
 
 UNCHECKED_KEYS, KEYS, DISTANCES = range(3)
 """What a tile writes. Keys lack the root and the rescue; unchecked ones are not even watched for NaN."""

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array, Table
-from nearfield._engine.tuning import READ_NS
 from nearfield._inputs.numbers import is_missing, real_array
 from nearfield._inputs.tables import is_sparse
 from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
+from nearfield._runtime.tuning import READ_NS
+from nearfield._types import Array, Table
 
 _MISSING = "a missing value (NaN)"
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.measure import Array
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.numbers import Lazy, real_array
 from nearfield._inputs.tables import file_span, is_dask
+from nearfield._types import Array
 
 _FAN_IN = 16
 

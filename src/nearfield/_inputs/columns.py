@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.measure import Array
 from nearfield._inputs.numbers import is_missing, real_array, with_gaps
 from nearfield._runtime.once import cached_property, imported
+from nearfield._types import Array
 
 NUMBER, RANK, CATEGORY, DATE, DURATION, TIME_OF_DAY = "number", "rank", "category", "date", "duration", "time of day"
 """The kinds of column. A period's kind names its length too, as in "period[M]"."""

@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from nearfield._engine.measure import Array, Table
 from nearfield._inputs.columns import as_written
 from nearfield._inputs.frames import Frame
 from nearfield._inputs.labels import as_labels
 from nearfield._inputs.mixed import Mixed, as_mixed, is_all_numbers
 from nearfield._inputs.tables import Sets, Words, as_numbers, dense, match_columns, read, take_rows
+from nearfield._types import Array, Table
 
 
 def count_records(given: Any) -> int:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.measure import Array, Table
 from nearfield._inputs.columns import NUMBER, Column, object_array
 from nearfield._inputs.libraries import native_columns, python_cells, read_column, vectors_in
 from nearfield._inputs.numbers import Columns, is_missing
 from nearfield._runtime.once import cached_property, imported
+from nearfield._types import Array, Table
 
 _SMALL_FRAME = 1 << 14  # cells
 _frame_types: set[type] = set()

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.measure import Array, Table
 from nearfield._inputs.columns import CATEGORY, NUMBER, Column, Levels
 from nearfield._inputs.mixed import Coding, Mixed, columns_of, holds_numbers
 from nearfield._inputs.numbers import is_missing
 from nearfield._inputs.tables import Sets, Words, as_numbers, is_sparse, require_same_width
 from nearfield._runtime.once import imported
+from nearfield._types import Array, Table
 
 
 def _characters(words: Words, name: str, length: int) -> Array:

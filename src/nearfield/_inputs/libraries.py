@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.measure import Array
 from nearfield._inputs.columns import CATEGORY, RANK, Column, object_array, stacked_vectors
 from nearfield._inputs.numbers import with_gaps
 from nearfield._runtime.once import imported
+from nearfield._types import Array
 
 
 def _library(native: Any) -> str:

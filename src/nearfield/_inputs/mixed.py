@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.measure import Array, Table
 from nearfield._inputs.columns import CATEGORY, NUMBER, RANK, Column, Levels, is_time
 from nearfield._inputs.frames import Frame
 from nearfield._inputs.numbers import Columns
 from nearfield._inputs.tables import Sets, Words, as_numbers, dense, is_sparse, require_same_width
+from nearfield._types import Array, Table
 
 UNCHECKED = ""
 """In place of the kind of a fitted column of numbers or of time, where it is not known which."""

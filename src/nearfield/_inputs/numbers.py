@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.lanes import data
-from nearfield._engine.measure import Array, Table
-from nearfield._engine.tuning import BLOCK_BYTES
+from nearfield._codegen.staging import data
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.memory import allocate
+from nearfield._runtime.tuning import BLOCK_BYTES
+from nearfield._types import Array, Table
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _EXACT_INTEGERS = 1 << 53

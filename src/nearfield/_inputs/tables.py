@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.measure import Array, Table
 from nearfield._inputs.columns import exact_array, stacked_vectors
 from nearfield._inputs.frames import Frame, is_frame, labels_of
 from nearfield._inputs.numbers import Columns, Lazy, Masked, is_missing, real_array
 from nearfield._runtime.memory import allocate, require_room
 from nearfield._runtime.once import imported
+from nearfield._types import Array, Table
 
 _VECTOR = list, tuple, np.ndarray
 

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._codegen.control import Pointer, along_row, fold_row, when
+from nearfield._codegen.symbolic import FLOATS, INT64, Value, constant, greater, greater_size, lesser, where
 from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.geometry import Geometry
-from nearfield._engine.measure import Measure, Tiled
+from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, preparer
-from nearfield._engine.staging import Pointer, along_row, fold_row, when
-from nearfield._engine.symbolic import FLOATS, INT64, Value, constant, greater, greater_size, lesser, where
+from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Axioms, Named, Setting
 from nearfield._metrics.minkowski import SquaredEuclidean
 
@@ -49,7 +50,7 @@ class UnitRows(Preparation):
     If weighted, the parameters are the position of the largest share, then the shares, which sum to 1.
     """
 
-    centred: bool
+    centered: bool
     weighted: bool = False
     needs_a_cell = True
 
@@ -67,15 +68,15 @@ class UnitRows(Preparation):
         def shifted(at: Value, valid: Value | None) -> Any:
             # Subtracting a cell first keeps rows far from the origin accurate, and makes constant rows exactly 0.
             cells = scaled((row + at).load(lanes, valid))
-            return cells - scaled(row[parameters[0].to(INT64) if self.weighted else 0]) if self.centred else cells
+            return cells - scaled(row[parameters[0].to(INT64) if self.weighted else 0]) if self.centered else cells
 
-        if self.centred and self.weighted:
+        if self.centered and self.weighted:
             mean = fold_row(columns, zero, Value.__add__, lambda *at: shifted(*at) * share(*at))
-        elif self.centred:
+        elif self.centered:
             mean = (fold_row(columns, zero, Value.__add__, shifted) * (1 / columns.to(FLOATS[64]))).rounded
 
         def u(at: Value, valid: Value | None) -> Any:
-            value = shifted(at, valid) - mean if self.centred else shifted(at, valid)
+            value = shifted(at, valid) - mean if self.centered else shifted(at, valid)
             return value * np.sqrt(share(at, valid)) if self.weighted else value
 
         return fold_row(columns, zero, Value.__add__, lambda *at: u(*at) ** 2), u
@@ -100,8 +101,8 @@ class UnitRows(Preparation):
             write(*self._direction(row, columns, parameters, where(largest < math.inf, scale, math.nan)))
 
 
-def angular_measure(formula: Formula, centred: bool, setting: Setting, w: Any = None) -> Measure:
-    unit_rows, parameters = UnitRows(centred=centred, weighted=w is not None), []
+def angular_measure(formula: Formula, centered: bool, setting: Setting, w: Any = None) -> Measure:
+    unit_rows, parameters = UnitRows(centered=centered, weighted=w is not None), []
     geometry = Geometry("direction", is_euclidean=True)
     if w is not None:
         weights = setting.weights(w, relative=True)
@@ -109,8 +110,8 @@ def angular_measure(formula: Formula, centred: bool, setting: Setting, w: Any = 
         unweighting = np.sqrt(np.divide(weights.sum(), weights, out=np.zeros_like(weights), where=weights > 0))
         geometry = Geometry("direction", is_euclidean=True, unweighting=unweighting)
     prepare = preparer(unit_rows, setting.columns, setting.dtype, parameters)
-    cause = "correlation is undefined for a constant row" if centred else "cosine is undefined for a row of zeros"
-    sparse = None if centred or w is not None else (formula, unit_rows)
+    cause = "correlation is undefined for a constant row" if centered else "cosine is undefined for a row of zeros"
+    sparse = None if centered or w is not None else (formula, unit_rows)
     return Tiled(formula, setting.dtype, setting.columns, (), prepare, cause, sparse, geometry)
 
 
@@ -134,6 +135,6 @@ METRICS = (
     ),
 )
 SIMILARITIES = {
-    name: Named(name, functools.partial(angular_measure, CosineSimilarity(), centred))
-    for name, centred in (("cosine", False), ("pearson", True))
+    name: Named(name, functools.partial(angular_measure, CosineSimilarity(), centered))
+    for name, centered in (("cosine", False), ("pearson", True))
 }

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._engine.measure import Array, Measure, Table
+from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import real_values
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.tables import as_numbers
 from nearfield._runtime.once import cached_property
+from nearfield._types import Array, Table
 
 
 class Axioms(NamedTuple):

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from nearfield._engine.measure import Measure, Rows, Table
+from nearfield._engine.measure import Measure
 from nearfield._engine.sparse_measure import for_sparse
 from nearfield._inputs.numbers import working_dtype
 from nearfield._inputs.tables import Sets, is_sparse, match_columns, read, require_same_width
 from nearfield._metrics.base import Metric, Purpose, Setting
 from nearfield._metrics.registry import BY_NAME, resolve
+from nearfield._types import Rows, Table
 
 _MOST_MEASURES = 64
 _LARGEST_FINGERPRINT = 1 << 16

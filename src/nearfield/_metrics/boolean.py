@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
+from nearfield._codegen.control import Cell, Pointer, along_row
+from nearfield._codegen.symbolic import Value, intrinsic, lane_bits, where
 from nearfield._engine.formula import Formula, Given
-from nearfield._engine.measure import Array, Tiled
 from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import preparer
-from nearfield._engine.staging import Cell, Pointer, along_row
-from nearfield._engine.symbolic import Value, intrinsic, lane_bits, where
-from nearfield._engine.tuning import READ_NS
+from nearfield._engine.tiled import Tiled
 from nearfield._inputs.labels import as_members
 from nearfield._inputs.numbers import FLOAT32, FLOAT64
 from nearfield._metrics.base import Axioms, Named, Purpose, Setting
 from nearfield._metrics.marking import Marked
+from nearfield._runtime.tuning import READ_NS
+from nearfield._types import Array
 
 
 class Counts(NamedTuple):

@@ -11,11 +11,12 @@ from numba import NumbaError
 from numba.extending import is_jitted
 
 from nearfield._engine.filling import pairs_before
-from nearfield._engine.measure import Array, Measure, Table
+from nearfield._engine.measure import Measure
 from nearfield._inputs.frames import Frame
 from nearfield._inputs.tables import Sets, Words, as_numbers
 from nearfield._metrics.base import Metric, Setting
 from nearfield._runtime.compiler import REAL_TYPES, Kernel, Native, user_kernel
+from nearfield._types import Array, Table
 
 
 class _Called(Measure):

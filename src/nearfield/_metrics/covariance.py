@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._engine.measure import Array, Table
 from nearfield._inputs.numbers import exact_dtype, map_blocks
 from nearfield._inputs.tables import dense
 from nearfield._runtime.memory import require_room
+from nearfield._types import Array, Table
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _SQUARES_HELD = 6  # matrices of columns x columns, at the peak of an eigendecomposition

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._codegen.symbolic import greater_size, where
 from nearfield._engine.formula import Formula, Given
-from nearfield._engine.measure import Measure, Tiled
+from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import preparer
-from nearfield._engine.symbolic import greater_size, where
+from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Metric, Purpose, Setting
 from nearfield._metrics.marking import Marked
 from nearfield._metrics.storage import Stored

@@ -5,11 +5,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from nearfield._engine.formula import Formula
-from nearfield._engine.measure import Array, Measure, Table, Tiled
+from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, preparer
+from nearfield._engine.tiled import Tiled
 from nearfield._inputs.numbers import exceeds_float64, may_exceed_float64, split_rows
 from nearfield._metrics.base import Setting
 from nearfield._runtime.once import cached_property
+from nearfield._types import Array, Table
 
 
 class _SplitWhenLong(Tiled):

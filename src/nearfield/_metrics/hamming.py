@@ -4,10 +4,10 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+from nearfield._codegen.symbolic import Value, where
 from nearfield._engine.formula import Formula, Given
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
-from nearfield._engine.symbolic import Value, where
 from nearfield._inputs.labels import as_labels
 from nearfield._metrics.base import Named, Purpose, Setting
 from nearfield._metrics.boolean import RULES, Counts, boolean_measure

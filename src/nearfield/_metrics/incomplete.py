@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._codegen.symbolic import lesser, where
 from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.geometry import Geometry
-from nearfield._engine.measure import Array, Measure, Table
-from nearfield._engine.symbolic import lesser, where
+from nearfield._engine.measure import Measure
 from nearfield._inputs.columns import CATEGORY, RANK, is_period
 from nearfield._inputs.mixed import as_mixed, codings_of
 from nearfield._inputs.numbers import exact_dtype, map_blocks
@@ -19,6 +19,7 @@ from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Purpose, S
 from nearfield._metrics.exact import exact_measure
 from nearfield._metrics.marking import Marked
 from nearfield._metrics.minkowski import Euclidean
+from nearfield._types import Array, Table
 
 
 def _is_present(x: Any, y: Any) -> Any:

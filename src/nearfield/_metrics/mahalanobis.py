@@ -1,153 +1,148 @@
-"""Mahalanobis distance: its measure, and estimating its parameter."""
+"""The Mahalanobis metric as an object."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+import numbers
+from collections.abc import Hashable
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearfield._engine.geometry import Geometry
-from nearfield._engine.measure import Array, Measure, Table, Tiled
-from nearfield._engine.packing import as_rows
-from nearfield._engine.preparation import preparer
-from nearfield._engine.tuning import REGISTER_BYTES
-from nearfield._inputs.checks import all_finite
-from nearfield._inputs.numbers import FLOAT64, exceeds_float64, may_exceed_float64, split_rows
-from nearfield._inputs.tables import dense
-from nearfield._metrics.base import Binder, Estimated, Named, Purpose, Setting
-from nearfield._metrics.covariance import moments, whitener_of_covariance, whitener_of_inverse
-from nearfield._metrics.minkowski import Euclidean
-from nearfield._metrics.whitening import ROWS_AT_ONCE, DotProduct, Offsets, WhitenedEuclidean, assembly_kernel
-from nearfield._runtime.memory import allocate
-from nearfield._runtime.once import cached_property
-
-_SAMPLE = 7  # rows whose median is the origin, so that a few far ones do not set it
+from nearfield._api.matrices import cdist
+from nearfield._engine.measure import Measure
+from nearfield._inputs.checks import real_values, require_finite, sample_weights
+from nearfield._inputs.chunked import Chunked
+from nearfield._inputs.frames import labels_of, names_of
+from nearfield._inputs.numbers import working_dtype
+from nearfield._inputs.tables import as_numbers, match_columns, read, single_record
+from nearfield._metrics.base import Metric, Purpose, Setting
+from nearfield._metrics.covariance import whitener_of_covariance, whitener_of_inverse
+from nearfield._metrics.storage import Stored
+from nearfield._metrics.whitened import estimate, rounding_of, whitened_measure
+from nearfield._types import Array
 
 
-def origin_among(table: Table) -> Array:
-    sample = dense(table[:: max(-(-table.shape[0] // _SAMPLE), 1)]).astype(FLOAT64, "C")
-    sample.sort(axis=0)
-    middle = sample[(len(sample) - 1) // 2] if len(sample) else np.zeros(table.shape[1])
-    return middle if all_finite(middle) else np.where(np.isfinite(middle), middle, 0)
+def _square(given: Any, name: str) -> Array:
+    matrix = real_values(given, name)
+    matrix = matrix.reshape(1, 1) if matrix.size == 1 else matrix
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ValueError(f"{name} must be a square matrix, but has shape {matrix.shape}")
+    return matrix
 
 
-class Whitened(Tiled):
-    """See `whitening`. Without an `origin`, it takes one among the others of each call."""
+class Mahalanobis(Stored, Metric):
+    """Mahalanobis distance, ``sqrt((x - y) @ VI @ (x - y))``, with `VI` factored once.
 
-    def __init__(self, whitener: Array, origin: Array | None, dtype: np.dtype[Any], parts: int = 1) -> None:
-        columns, geometry = len(whitener), Geometry("mean", squares=True, is_euclidean=True)
-        padded = np.pad(whitener, [(0, -columns % ROWS_AT_ONCE), (0, 0)]).ravel().view(dtype)
-        super().__init__(WhitenedEuclidean(carried=parts), dtype, (1 + parts) * columns + 1, padded, geometry=geometry)
-        self.is_plain, self._whitener, self._origin = False, np.ascontiguousarray(whitener), origin
-        self._gains, self._zeros = np.hypot.reduce(whitener, axis=0, initial=0), np.zeros(columns)
-        self._whitening = Tiled(DotProduct(), FLOAT64, columns)
-        self._registers = np.pad(
-            self._whitener, [(0, -columns % (REGISTER_BYTES // 8)), (0, 0)]
-        )  # whole ones are faster
-        self._subtract = preparer(Offsets(), columns, FLOAT64)
-        self.row_ns = 2 * self.row_ns + columns * self._whitening.pair_ns
+    Parameters
+    ----------
+    VI : array_like of shape (columns, columns)
+        The inverse covariance. It is symmetrised, and may be semidefinite, as ``np.linalg.pinv`` makes it.
+        If it is a labelled frame, frames of records are matched to it by column name.
+    mean : array_like of shape (columns,), optional
+        The centre of the distribution, for `distance_to_mean`.
 
-    def against(self, records: Table, others: Table) -> Measure:
-        origin = origin_among(others) if self._origin is None else self._origin
-        if exceeds_float64(others) or exceeds_float64(records):
-            return type(self)(self._whitener, origin, self.dtype, parts=2)
-        return self if origin is self._origin else self.changed(_origin=origin)
+    Attributes
+    ----------
+    mean : ndarray or None
+        As given or fitted.
 
-    def settled(self, records: Table, others: Table) -> Binder:
-        origin = origin_among(others) if self._origin is None else self._origin
-        return functools.partial(whitened_measure, self._whitener, origin)
+    Examples
+    --------
+    >>> import nearfield as nf
+    >>> metric = nf.Mahalanobis.from_covariance([[4, 0], [0, 1]])
+    >>> nf.cdist([[0, 0]], [[2, 0], [0, 2]], metric)
+    array([[1., 2.]])
+    """
 
-    def temporary_bytes(self, table: Table) -> int:
-        """The prepared row, and its offsets and whitened cells in float64."""
-        return self.columns * self.dtype.itemsize + 16 * self.folded
+    __module__ = "nearfield"
+    name = "mahalanobis"
+    _origin: Array | None = None
+    """What rows are whitened about, if not the mean."""
 
-    def _whitened(self, offsets: Array) -> Array:
-        return self._whitening.block(offsets, self._registers)[0][:, : offsets.shape[1]]
+    def __init__(self, VI: ArrayLike, *, mean: ArrayLike | None = None) -> None:
+        self._keep(whitener_of_inverse(_square(VI, "VI"), rounding_of(VI)), mean, labels_of(VI))
 
-    def rows(self, block: Array, packed: bool = False) -> Array:
-        origin, is_split = self._zeros if self._origin is None else self._origin, self.formula.carried == 2
-        cells, rows = as_rows(block, self.dtype), allocate((len(block), self.columns), self.dtype)
-        offsets = _offsets(block, origin) if is_split else self._subtract(cells, origin)
-        assembly_kernel(self.dtype)(offsets, self._whitened(offsets), cells, self._gains, rows)
-        if is_split:
-            rows[:, self.folded : -1] = split_rows(block)
-        return rows
-
-    def coordinates(self, sample: Array | None = None) -> Callable[[Array], Array]:
-        origin = self._origin if sample is None else origin_among(sample)
-        return lambda block: self._whitened(_offsets(block, origin))
-
-
-@np.errstate(all="ignore")
-def _offsets(block: Array, others: Any) -> Array:
-    """`block - others` in float64, rounded only after the subtraction."""
-    if not (may_exceed_float64(block.dtype) or may_exceed_float64(others.dtype)):
-        return as_rows(np.subtract(block, others, dtype=FLOAT64), FLOAT64)
-    parts = split_rows(block) - split_rows(np.atleast_2d(others))
-    return parts[:, ::2] + parts[:, 1::2]
-
-
-class _WhitenedDifferences(Whitened):
-    """For `paired`, where whitening x - y itself is half the work."""
-
-    def against(self, records: Table, others: Table) -> Measure:
+    def _keep(self, whitener: Array, mean: Any, column_names: tuple[Hashable, ...] | None) -> Self:
+        self._whitener, self.column_names, self._mean = whitener, column_names, None
+        if mean is not None:
+            self._mean = Setting([whitener], whitener.dtype, Purpose.RANK, column_names).by_column(mean, "mean")
         return self
 
-    def rows(self, block: Array, packed: bool = False) -> Array:
-        return block
+    @classmethod
+    def from_covariance(cls, S: ArrayLike, *, mean: ArrayLike | None = None) -> Self:
+        """The metric of the covariance matrix `S`, which may be badly scaled but not singular."""
+        covariance = _square(S, "S")
+        if (np.diag(covariance) < 0).any():
+            raise ValueError("the covariance S must be positive definite, but has a negative variance")
+        deviation = np.sqrt(np.diag(covariance))
+        scale = np.where(deviation > 0, deviation, 1)
+        correlation = (covariance / 2 + covariance.T / 2) / scale / scale[:, None]
+        whitener = whitener_of_covariance(deviation, correlation, "pass Mahalanobis(np.linalg.pinv(S))")
+        return cls.__new__(cls)._keep(whitener, mean, labels_of(S))
 
-    @cached_property
-    def _lengths(self) -> Measure:
-        return Tiled(Euclidean(), FLOAT64, len(self._zeros))
+    @classmethod
+    def fit(cls, X: Any, *, sample_weight: ArrayLike | None = None, shrinkage: float = 0.0) -> Self:
+        """The metric of the records' covariance (ddof=1), which also keeps their mean and column names.
 
-    @np.errstate(all="ignore")
-    def zip(self, records: Array, others: Array, out: Array) -> None:
-        whitened, lengths = self._whitened(_offsets(records, others)), np.empty(len(out))
-        self._lengths.zip(whitened, np.broadcast_to(self._zeros, whitened.shape), lengths)
-        out[:] = lengths
-        if len(again := np.flatnonzero(~np.isfinite(lengths))):  # perhaps only the subtraction overflowed
-            redone = np.empty(len(again), self.dtype)
-            super().zip(super().rows(records[again]), super().rows(others[again]), redone)
-            out[again] = redone
+        Parameters
+        ----------
+        X : array_like or data frame of shape (records, columns)
+            Finite numbers.
+        sample_weight : array_like of shape (records,), optional
+            Non-negative and relative, as NumPy's ``aweights`` are.
+        shrinkage : float from 0 to 1
+            Multiplies every correlation by ``1 - shrinkage`` and keeps the variances, so the result does not
+            depend on the columns' units. Above 0, collinear columns and few records are no longer singular.
+        """
+        if isinstance(shrinkage, bool) or not isinstance(shrinkage, numbers.Real) or not 0 <= float(shrinkage) <= 1:
+            raise ValueError(f"shrinkage must be a number from 0 to 1; got {shrinkage!r}")
+        table, weights = as_numbers(read(X, "X"), "X"), sample_weight
+        if not isinstance(table, Chunked):  # from KMeans, which checks it on the workers
+            weights = None if sample_weight is None else sample_weights(sample_weight, table.shape[0])
+            require_finite(table, "X")
+        return cls.__new__(cls)._keep(*estimate([table], weights, float(shrinkage)), names_of(X))
 
+    @property
+    def VI(self) -> Array:
+        """The inverse covariance."""
+        return self._whitener.T @ self._whitener
 
-def whitened_measure(whitener: Array, origin: Array | None, setting: Setting) -> Measure:
-    return (_WhitenedDifferences if setting.purpose is Purpose.PAIRED else Whitened)(whitener, origin, setting.dtype)
+    @property
+    def mean(self) -> Array | None:
+        return None if self._mean is None else self._mean.copy()
 
+    def distance_to_mean(self, X: Any) -> Any:
+        """Each record's distance to the distribution; a float for a single record. Missing cells give NaN.
 
-def rounding_of(given: Any) -> float:
-    return float(np.finfo(np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64).eps)
+        Examples
+        --------
+        >>> import nearfield as nf
+        >>> nf.Mahalanobis.fit([[0], [2], [4]]).distance_to_mean([[2], [6]])
+        array([0., 2.])
+        """
+        if self._mean is None:
+            raise ValueError("this metric has no mean: make it with Mahalanobis.fit(X), or pass mean=")
+        single = single_record(X, "X", self.column_names is not None)
+        (table,), _, _ = match_columns([read(X if single is None else single, "X")], self.column_names)
+        table = as_numbers(table, "X")
+        distances = cdist(table, self._mean[None], self, dtype=working_dtype(table, table, None))[:, 0]
+        return distances if single is None else float(distances[0])
 
+    def _about(self, mean: Array, origin: Array) -> Self:
+        same = type(self).__new__(type(self))._keep(self._whitener, mean, self.column_names)
+        same._origin = origin
+        return same
 
-def estimate(tables: list[Table], weights: Array | None, shrinkage: float) -> tuple[Array, Array]:
-    """The whitener and the mean."""
-    columns, remedy = tables[0].shape[1], "use Mahalanobis.fit(X, shrinkage=0.1)"
-    count, correlation = sum(table.shape[0] for table in tables), None
-    if count > columns or shrinkage:  # or the answer is known before any work
-        count, mean, deviation, correlation = moments(tables, weights)
-    if correlation is None or not columns or (count <= columns and not shrinkage):
-        raise ValueError(
-            f"the covariance is singular: {count} records are too few for {columns} columns. Add records, or {remedy}."
+    def _reordered(self, order: list[int]) -> Self:
+        mean, names = None if self._mean is None else self._mean[order], self.column_names or ()
+        same = (
+            type(self).__new__(type(self))._keep(self._whitener.take(order, 1), mean, tuple(names[at] for at in order))
         )
-    return whitener_of_covariance(deviation, (1 - shrinkage) * correlation + shrinkage * np.eye(columns), remedy), mean
+        same._origin = None if self._origin is None else self._origin[order]
+        return same
 
+    def _bind(self, setting: Setting, **parameters: Any) -> Measure:
+        setting.require_fitted_order(self, len(self._whitener))
+        return whitened_measure(self._whitener, self._mean if self._origin is None else self._origin, setting)
 
-def _estimated(tables: list[Table]) -> Binder:
-    return functools.partial(whitened_measure, *estimate(tables, None, 0))
-
-
-def _named_measure(setting: Setting, VI: Any = None) -> Measure:
-    if VI is None:
-        return Estimated(setting, "VI", "VI=, or metric=Mahalanobis.fit(training_records)", _estimated)
-    return whitened_measure(whitener_of_inverse(setting.by_column(VI, "VI", 2), rounding_of(VI)), None, setting)
-
-
-METRICS = (
-    Named(
-        "mahalanobis mahal mah",
-        _named_measure,
-        parameters="VI",
-        formula=r"\sqrt{(x - y)^\top \mathit{VI}\, (x - y)}",
-        good_for="correlated columns in different units",
-    ),
-)
+    def __repr__(self) -> str:
+        return f"Mahalanobis(<{len(self._whitener)} columns>)"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._codegen.control import Cell, Pointer, along_row
+from nearfield._codegen.symbolic import Value, constant, lane_bits, where
 from nearfield._engine.preparation import Preparation
-from nearfield._engine.staging import Cell, Pointer, along_row
-from nearfield._engine.symbolic import Value, constant, lane_bits, where
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,16 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearfield._engine.elementary import is_finite, positive_power
+from nearfield._codegen.control import only_where
+from nearfield._codegen.elementary import is_finite, positive_power
+from nearfield._codegen.symbolic import greater_size, where
 from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.geometry import Geometry
-from nearfield._engine.measure import Array, Measure, Table
-from nearfield._engine.staging import only_where
-from nearfield._engine.symbolic import greater_size, where
+from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import positive_number
 from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Setting
 from nearfield._metrics.covariance import moments
 from nearfield._metrics.exact import exact_measure
+from nearfield._types import Array, Table
 
 _UNDERFLOW_MARGIN = 2.0**20  # above this many smallest normals, terms that underflowed do not matter
 LARGEST_POWER = 1e30  # beyond it, the result is Chebyshev's to the last digit

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.elementary import polynomial, positive_log2
+from nearfield._codegen.control import Pointer, along_row, fold_row
+from nearfield._codegen.elementary import polynomial, positive_log2
+from nearfield._codegen.symbolic import FLOATS, Value, constant, greater, greater_size, lesser, where
 from nearfield._engine.formula import Formula, Given
-from nearfield._engine.measure import Measure, Tiled
+from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, preparer
-from nearfield._engine.staging import Pointer, along_row, fold_row
-from nearfield._engine.symbolic import FLOATS, Value, constant, greater, greater_size, lesser, where
+from nearfield._engine.tiled import Tiled
 from nearfield._inputs.checks import positive_number
 from nearfield._metrics.base import Axioms, Named, Setting
 from nearfield._metrics.boolean import share

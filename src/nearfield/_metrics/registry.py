@@ -5,7 +5,8 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-from nearfield._metrics import angular, boolean, hamming, incomplete, mahalanobis, minkowski, ratios, sphere
+from nearfield._metrics import angular, boolean, hamming, incomplete, minkowski, ratios, sphere
+from nearfield._metrics import whitened as mahalanobis
 from nearfield._metrics.base import Metric, Named
 from nearfield._metrics.callables import FunctionMetric
 

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.elementary import arcsin, sin_squared
+from nearfield._codegen.control import Pointer
+from nearfield._codegen.elementary import arcsin, sin_squared
+from nearfield._codegen.symbolic import Value, constant, greater, lesser
 from nearfield._engine.formula import Fold, Formula, Given
-from nearfield._engine.measure import Array, Measure, Tiled
+from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, preparer
-from nearfield._engine.staging import Pointer
-from nearfield._engine.symbolic import Value, constant, greater, lesser
+from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Named, Setting
+from nearfield._types import Array
 
 LIMITS = math.pi / 2 * (1 + 1e-6), 2 * math.pi * (1 + 1e-6)
 """On the size of a latitude and of a longitude. A pole in float32 lies just beyond pi / 2."""

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numba.extending import is_jitted
 
-from nearfield._engine.symbolic import Value
+from nearfield._codegen.symbolic import Value
 
 Step = tuple[Any, ...]
 """("input", position), ("constant", its hex), or a NumPy function's name and the steps that it takes."""

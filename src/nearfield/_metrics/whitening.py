@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.elementary import is_finite
+from nearfield._codegen.control import Cell, Pointer, along_row, fold_row, loop, only_where, when
+from nearfield._codegen.elementary import is_finite
+from nearfield._codegen.staging import advance, data, row_at, staged
+from nearfield._codegen.symbolic import FLOATS, Value, constant, greater, greater_size, where
 from nearfield._engine.folding import Split
 from nearfield._engine.formula import BLUR_SHARE, Fold, Formula, Given
-from nearfield._engine.lanes import advance, data, row_at, staged
-from nearfield._engine.measure import Array
 from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import Preparation
-from nearfield._engine.staging import Cell, Pointer, along_row, fold_row, loop, only_where, when
-from nearfield._engine.symbolic import FLOATS, Value, constant, greater, greater_size, where
 from nearfield._inputs.numbers import FLOAT32, FLOAT64
 from nearfield._metrics.minkowski import Euclidean
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._types import Array
 
 ROWS_AT_ONCE = 4
 """Rows of W whose sums run side by side in a second measurement. W is padded with zeros to a multiple."""

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.forest import emit_join, emit_root
-from nearfield._engine.lanes import advance, data, staged
-from nearfield._engine.staging import Cell, Pointer, each_set_bit, on_stack, when
-from nearfield._engine.sweep import Reduction
-from nearfield._engine.symbolic import INT64, Value, constant, lane_bits, where
+from nearfield._codegen.control import Cell, Pointer, each_set_bit, on_stack, when
+from nearfield._codegen.staging import advance, data, staged
+from nearfield._codegen.symbolic import INT64, Value, constant, lane_bits, where
+from nearfield._engine.reduction import Reduction
 from nearfield._engine.tile import rows_within
 from nearfield._reductions.radius import radius_reduction
+from nearfield._reductions.union_find import emit_join, emit_root
 from nearfield._runtime.compiler import Native, array_type, helper
 
 _REALS, _INDICES = array_type(np.dtype(np.float64), 1), array_type(np.dtype(np.intp), 1)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.lanes import advance, data, staged
-from nearfield._engine.measure import Array, Measure, Rows
-from nearfield._engine.staging import Pointer, loop, when
-from nearfield._engine.sweep import Reduction
-from nearfield._engine.symbolic import Value, any_lane, where
+from nearfield._codegen.control import Pointer, loop, when
+from nearfield._codegen.staging import advance, data, staged
+from nearfield._codegen.symbolic import Value, any_lane, where
+from nearfield._engine.measure import Measure
+from nearfield._engine.reduction import Reduction
 from nearfield._reductions.nearest import nearest_reduction
 from nearfield._runtime.compiler import Native, array_type, helper
+from nearfield._types import Array, Rows
 
 GROUP = np.dtype(np.int32)
 

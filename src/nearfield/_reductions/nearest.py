@@ -12,13 +12,23 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.lanes import advance, call, data, panel_lanes, staged, step
-from nearfield._engine.staging import Cell, Pointer, each_set_bit, loop, on_stack, when
-from nearfield._engine.sweep import Reduction
-from nearfield._engine.symbolic import INT64, Value, any_lane, constant, greater, lane_bits, lane_numbers, lesser, where
+from nearfield._codegen.control import Cell, Pointer, each_set_bit, loop, on_stack, when
+from nearfield._codegen.staging import advance, call, data, panel_lanes, staged, step
+from nearfield._codegen.symbolic import (
+    INT64,
+    Value,
+    any_lane,
+    constant,
+    greater,
+    lane_bits,
+    lane_numbers,
+    lesser,
+    where,
+)
+from nearfield._engine.reduction import Reduction
 from nearfield._engine.tile import rows_within
-from nearfield._engine.tuning import LINE_BYTES, PREFETCH_BYTES
 from nearfield._runtime.compiler import Native, array_type, helper
+from nearfield._runtime.tuning import LINE_BYTES, PREFETCH_BYTES
 
 MOST_KEPT = 256
 """Each row that enters a list moves all of it, so beyond this length selecting from a block is faster."""

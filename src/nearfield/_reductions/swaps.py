@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.lanes import advance, data, staged, step
-from nearfield._engine.staging import Cell, Pointer, loop
-from nearfield._engine.sweep import Reduction, always_sure, no_state
-from nearfield._engine.symbolic import Value, greater, lesser
+from nearfield._codegen.control import Cell, Pointer, loop
+from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.symbolic import Value, greater, lesser
+from nearfield._engine.reduction import Reduction, always_sure, no_state
 from nearfield._runtime.compiler import Native, array_type, helper
 
 

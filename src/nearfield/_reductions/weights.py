@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._engine.elementary import power_of_ratio
-from nearfield._engine.lanes import data, staged, step
-from nearfield._engine.measure import Array
+from nearfield._codegen.control import Cell, Pointer, along_row, fold_row, loop, on_stack, when
+from nearfield._codegen.elementary import power_of_ratio
+from nearfield._codegen.staging import data, staged, step
+from nearfield._codegen.symbolic import FLOATS, INT64, Value, any_lane, constant, greater, lesser, where
 from nearfield._engine.packing import strip_of, transpose_strip, transposed
-from nearfield._engine.staging import Cell, Pointer, along_row, fold_row, loop, on_stack, when
-from nearfield._engine.symbolic import FLOATS, INT64, Value, any_lane, constant, greater, lesser, where
-from nearfield._engine.tuning import SHORT_ROW
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._runtime.tuning import SHORT_ROW
+from nearfield._types import Array
 
 # What the weights of a row that lies on a centre are multiplied by. The sign marks a row for `weigh`.
 ON_ZERO = {"split": 1.0, "first": -1.0, "raise": math.nan}

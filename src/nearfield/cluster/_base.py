@@ -10,11 +10,11 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from nearfield._algorithms.records import Records
-from nearfield._api.learning import learn_metric, read_records
-from nearfield._api.precomputed import is_precomputed, warn_if_distances
+from nearfield._algorithms.records import Records, read_records
 from nearfield._estimator import Estimator, kind_of
 from nearfield._inputs.checks import sample_weights, whole_number
+from nearfield._metrics.learning import learn_metric
+from nearfield._metrics.precomputed import is_precomputed, warn_if_distances
 from nearfield._runtime.alerts import warn
 
 

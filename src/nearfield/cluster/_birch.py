@@ -11,17 +11,17 @@ import nearfield as nf
 from nearfield._algorithms import cftree
 from nearfield._algorithms.dendrogram import cut
 from nearfield._algorithms.means import Means
-from nearfield._api.lazy import chunkwise
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array
+from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number, whole_number
 from nearfield._runtime import progress
 from nearfield._runtime.alerts import warn
-from nearfield.cluster._centred import Centred
+from nearfield._runtime.blocks import row_blocks
+from nearfield._types import Array
+from nearfield.cluster._centered import Centered
 from nearfield.cluster._hierarchy import linkage
 
 
-class Birch(Centred):
+class Birch(Centered):
     """BIRCH: one pass sums the records up in small subclusters, which are then clustered.
 
     Parameters

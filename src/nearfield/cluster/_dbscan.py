@@ -5,15 +5,15 @@ import numpy as np
 
 import nearfield as nf
 from nearfield._algorithms.dbscan import dbscan, labels_near
-from nearfield._api.lazy import chunkwise
-from nearfield._api.precomputed import is_precomputed, ready_distances
-from nearfield._api.ranking import require_usable
-from nearfield._engine.measure import Array
+from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.decoding import count_records, given_rows
-from nearfield._reductions.radius import largest_within
-from nearfield._reductions.search import search
+from nearfield._metrics.precomputed import is_precomputed, ready_distances
+from nearfield._metrics.ranking import require_usable
 from nearfield._runtime import progress
+from nearfield._search.nearest import search
+from nearfield._search.radius import largest_within
+from nearfield._types import Array
 from nearfield.cluster._base import Clusterer, non_negative
 
 

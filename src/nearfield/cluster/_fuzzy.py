@@ -6,24 +6,24 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 import nearfield as nf
-from nearfield._algorithms.centres import Centres, require_room_for_centres
+from nearfield._algorithms.centers import CenterFinder, require_room_for_centers
 from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.fuzzy import fuzzy_means, has_collapsed, membership_power
 from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._api.centers import zero_rule
-from nearfield._api.lazy import chunkwise
-from nearfield._engine.measure import Array
+from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number, whole_number
 from nearfield._runtime import progress
 from nearfield._runtime.alerts import warn
+from nearfield._types import Array
 from nearfield.cluster._base import cluster_count, non_negative, random_source
-from nearfield.cluster._centred import Centred
+from nearfield.cluster._centered import Centered
 
 _AUTO_FUZZIFIERS = 2, 1.5, 1.25, 1.125, 1.0625, 1.03125, 1.015625
 _HARD_STEPS = 3  # from single records as centres, wide data would pull every centre to the overall mean
 
 
-class FuzzyCMeans(Centred):
+class FuzzyCMeans(Centered):
     """Fuzzy c-means: each record belongs to every cluster, by inverse-distance weights.
 
     It minimises ``sum(membership**m * cost)``, where the cost is that of `KMeans`, and takes the metrics whose
@@ -98,26 +98,26 @@ class FuzzyCMeans(Centred):
         fuzzifiers, starts, on_zero = self._fuzzifiers(), whole_number(self.n_init, "n_init"), zero_rule(self.on_zero)
         X = self._checked(X, reset=True)
         records = self._records(X, sample_weight)
-        if records.measure.geometry.centre not in ("mean", "direction"):
+        if records.measure.geometry.center not in ("mean", "direction"):
             raise ValueError(
                 f"the centre of metric {self.metric!r} is not a mean. Use KMedoids, and then nearfield.membership."
             )
         clusters, random = cluster_count(self.n_clusters, records.count), random_source(self.random_state)
-        require_room_for_centres(records.table.shape, clusters)
+        require_room_for_centers(records.table.shape, clusters)
         counted = Counted(records, clusters)
         with (
             progress.verbose(self.verbose),
             progress.bar("FuzzyCMeans", None, "iterations") as on_step,
             counted.naming_rows(),
         ):
-            centres = Centres(counted.records)
-            centers = [self._start(centres, clusters, random) for _ in range(starts if self._starts_at_random() else 1)]
+            finder = CenterFinder(counted.records)
+            centers = [self._start(finder, clusters, random) for _ in range(starts if self._starts_at_random() else 1)]
             if self._starts_at_random():
-                centers = [lloyd(centres, start, _HARD_STEPS, 0).centers for start in centers]
+                centers = [lloyd(finder, start, _HARD_STEPS, 0).centers for start in centers]
             for m in fuzzifiers:
-                fits = (fuzzy_means(centres, start, m, on_zero, max_iter, tol, on_step) for start in centers)
+                fits = (fuzzy_means(finder, start, m, on_zero, max_iter, tol, on_step) for start in centers)
                 fit: Fit = min(fits, key=lambda fit: fit.objective)
-                if not (collapsed := has_collapsed(centres, fit)):
+                if not (collapsed := has_collapsed(finder, fit)):
                     break
         self._keep(fit._replace(labels=counted.labels(fit.labels, fit.centers)))
         self.m_, self.q_ = float(m), membership_power(records.measure, m)

@@ -7,18 +7,18 @@ import numpy as np
 from nearfield._algorithms.chain import chain_merges
 from nearfield._algorithms.dendrogram import cut, linkage_matrix
 from nearfield._algorithms.diana import diana_merges
-from nearfield._algorithms.records import Records
+from nearfield._algorithms.records import Records, read_records
 from nearfield._algorithms.spanning import single_merges
 from nearfield._algorithms.ward import ward_merges
-from nearfield._api.learning import learn_metric, read_records
-from nearfield._api.precomputed import warn_if_distances
-from nearfield._engine.lookup import Lookup
-from nearfield._engine.measure import Array
+from nearfield._engine.ready import Lookup
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, dense, single_record
+from nearfield._metrics.learning import learn_metric
+from nearfield._metrics.precomputed import warn_if_distances
 from nearfield._runtime import progress
 from nearfield._runtime.memory import allocate
+from nearfield._types import Array
 from nearfield.cluster._base import Clusterer, cluster_count, non_negative
 
 _METHODS = "single", "complete", "average", "ward"

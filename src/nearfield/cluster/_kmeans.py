@@ -4,29 +4,29 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearfield._algorithms.centres import Centres, require_room_for_centres
+from nearfield._algorithms.centers import CenterFinder, require_room_for_centers
 from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._algorithms.records import Records
-from nearfield._api.lazy import stand_in
-from nearfield._api.learning import learn_metric
+from nearfield._dask.chunkwise import stand_in
+from nearfield._dask.kmeans import OnWorkers, chunked_weights, chunks_of, drawn_sample
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.chunked import Chunked, whole_rows
 from nearfield._inputs.tables import is_dask, is_sparse
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
+from nearfield._metrics.learning import learn_metric
 from nearfield._runtime import progress
 from nearfield._runtime.memory import require_room
 from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
-from nearfield.cluster._centred import Centred
-from nearfield.cluster._distributed import OnWorkers, chunked_weights, chunks_of, drawn_sample
+from nearfield.cluster._centered import Centered
 
 _AUTO_BUDGET = 1e8  # cells times clusters, over all starts
 _SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 100  # of a Dask array, to start from
 _MEANS_ONLY = "a Dask array needs a metric whose centre is a mean, as only sums can be merged across workers"
 
 
-class KMeans(Centred):
+class KMeans(Centered):
     """k-means with the centre that minimises the metric's own objective, which therefore never rises.
 
     ====================================================== ==================== ==============================
@@ -109,22 +109,22 @@ class KMeans(Centred):
             random_state,
         )
 
-    def _centres(self, records: Records, clusters: int) -> Centres:
-        if records.measure.geometry.centre is None:
+    def _finder(self, records: Records, clusters: int) -> CenterFinder:
+        if records.measure.geometry.center is None:
             raise ValueError(
                 f"metric {self.metric!r} has no centre for k-means to move to. Use KMedoids, which takes any metric."
             )
-        require_room_for_centres(records.table.shape, clusters)
-        return Centres(records)
+        require_room_for_centers(records.table.shape, clusters)
+        return CenterFinder(records)
 
     def _best(
-        self, centres: Centres, clusters: int, random: np.random.RandomState, on_step: Callable[[int], Any]
+        self, finder: CenterFinder, clusters: int, random: np.random.RandomState, on_step: Callable[[int], Any]
     ) -> Fit:
-        records = centres.records
+        records = finder.records
         cells = getattr(records.table, "nnz", records.count * records.table.shape[1])
         starts = start_count(self.n_init, cells * clusters, _AUTO_BUDGET) if self._starts_at_random() else 1
         fits = (
-            lloyd(centres, self._start(centres, clusters, random), self.max_iter, self.tol, on_step)
+            lloyd(finder, self._start(finder, clusters, random), self.max_iter, self.tol, on_step)
             for _ in range(starts)
         )
         return min(fits, key=lambda fit: fit.objective)
@@ -141,8 +141,8 @@ class KMeans(Centred):
             clusters = cluster_count(self.n_clusters, records.count)
             counted = Counted(records, clusters)
             with counted.naming_rows():
-                centres = self._centres(counted.records, clusters)
-                fit = self._best(centres, clusters, random_source(self.random_state), on_step)
+                finder = self._finder(counted.records, clusters)
+                fit = self._best(finder, clusters, random_source(self.random_state), on_step)
             fit = fit._replace(labels=counted.labels(fit.labels, fit.centers))
             sizes = records.cluster_weights(fit.labels, clusters)
         self._keep(fit)
@@ -158,7 +158,7 @@ class KMeans(Centred):
         if is_sparse(X._meta):
             raise TypeError("KMeans.fit needs a Dask array of dense chunks; a sparse array in memory works")
         learned = learn_metric(Chunked(X, "X"), self.metric, self.metric_params, weights)
-        if bind((stand_in(X),), ("X",), *learned, Purpose.RANK)[2].geometry.centre not in ("mean", "direction"):
+        if bind((stand_in(X),), ("X",), *learned, Purpose.RANK)[2].geometry.center not in ("mean", "direction"):
             raise ValueError(_MEANS_ONLY)
         self.effective_metric_, self.effective_metric_params_ = learned
         chunks = chunks_of(X, weights, learned)
@@ -173,17 +173,17 @@ class KMeans(Centred):
         sample, sample_weight = drawn_sample(chunks, size, clusters if self._starts_at_random() else 1, random)
         rows = np.arange(max(len(sample), clusters)) % len(sample)  # too few have weight: repeat them
         sample, sample_weight = self._checked(sample[rows], reset=True), sample_weight[rows]
-        centres = self._centres(self._records(sample, sample_weight, learn=False), clusters)
+        finder = self._finder(self._records(sample, sample_weight, learn=False), clusters)
         start = (
-            self._best(centres, clusters, random, int).centers
+            self._best(finder, clusters, random, int).centers
             if self._starts_at_random()
-            else self._start(centres, clusters, random)
+            else self._start(finder, clusters, random)
         )
-        passes = OnWorkers(chunks, centres)
+        passes = OnWorkers(chunks, finder)
         if self.tol:
-            centres.spread = passes.spread()
-        fit = lloyd(centres, start, self.max_iter, self.tol, on_step, passes)
-        self._keep_centers(sample, centres.records, fit.centers)
+            finder.spread = passes.spread()
+        fit = lloyd(finder, start, self.max_iter, self.tol, on_step, passes)
+        self._keep_centers(sample, finder.records, fit.centers)
         self._keep(fit._replace(labels=self.predict(X), objective=fit.objective * Fraction(unit)))
         warn_if_fewer(passes.sizes, clusters)
         return self

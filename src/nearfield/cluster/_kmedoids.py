@@ -12,17 +12,17 @@ from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.sampling import importances, priority_sample
 from nearfield._algorithms.seeding import filled_up
-from nearfield._api.precomputed import is_precomputed, ready_columns
-from nearfield._engine.lookup import Lookup
-from nearfield._engine.measure import Array
-from nearfield._engine.tuning import LOOKUP_NS
+from nearfield._engine.ready import Lookup
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.chunked import renumbered
 from nearfield._inputs.decoding import given_rows
+from nearfield._metrics.precomputed import is_precomputed, ready_columns
 from nearfield._runtime import progress
 from nearfield._runtime.memory import TooLargeError, fits_in_memory, gigabytes, require_room
+from nearfield._runtime.tuning import LOOKUP_NS
+from nearfield._types import Array
 from nearfield.cluster._base import cluster_count, random_source, start_count, warn_if_fewer
-from nearfield.cluster._centred import Centred
+from nearfield.cluster._centered import Centered
 
 _AUTO_BUDGET = 2e8  # pairs, over all starts
 _MOST_RECORDS = 100_000
@@ -52,7 +52,7 @@ def _both_ways(records: Records) -> tuple[Records, Records]:
     return forward, records.looked_up(matrix.T)
 
 
-class KMedoids(Centred):
+class KMedoids(Centered):
     """k-medoids by FasterPAM: the centres are records, chosen to minimise the sum of distances. Any metric works.
 
     Time grows with the square of the number of records. Cheap, symmetric metrics need no matrix; others store one.

@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.base import clone
 
 import nearfield as nf
-from nearfield._api.learning import learn_metric
-from nearfield._api.precomputed import is_precomputed, ready_columns
 from nearfield._api.tabular import Tabular
-from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights, whole_number
 from nearfield._inputs.decoding import count_records, given_rows
 from nearfield._inputs.tables import is_sparse
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
+from nearfield._metrics.learning import learn_metric
+from nearfield._metrics.precomputed import is_precomputed, ready_columns
 from nearfield._runtime import progress
+from nearfield._types import Array
 from nearfield.cluster._base import random_source
 from nearfield.cluster._kmeans import KMeans
 from nearfield.cluster._kmedoids import KMedoids
@@ -53,9 +53,9 @@ class Scan(Tabular):
 def default_clusterer(X: Any, metric: Any, params: Any, weights: Array, random_state: Any) -> Any:
     """k-means where the metric has a centre, and else k-medoids, with the metric learned from `X`."""
     metric, params = learn_metric(X, metric, params, weights)
-    centre = None if is_precomputed(metric) else bind((X,), ("X",), metric, params, Purpose.RANK)[2].geometry.centre
+    center = None if is_precomputed(metric) else bind((X,), ("X",), metric, params, Purpose.RANK)[2].geometry.center
     settings = {"metric": metric, "metric_params": params, "random_state": random_state}
-    if centre in ("mean", "direction") or (centre and not is_sparse(X)):
+    if center in ("mean", "direction") or (center and not is_sparse(X)):
         return KMeans(**settings)
     return KMedoids(sample_size=_MEDOID_SAMPLE, **settings)
 

@@ -16,14 +16,14 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from nearfield._api.tabular import Tabular
-from nearfield._engine.measure import Array
 from nearfield._inputs.checks import sample_weights
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.mixed import as_mixed, codings_of
 from nearfield._inputs.tables import is_sparse, read
-from nearfield._reductions.profile import FEATURES
+from nearfield._reductions.layout import FEATURES
 from nearfield._runtime import progress
 from nearfield._runtime.memory import require_room
+from nearfield._types import Array
 from nearfield.features._scaling import learn_scaling, scaled
 from nearfield.features._transformer import CentroidFeatures
 

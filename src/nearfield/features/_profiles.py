@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfield._api.centers import explain_failed_weights
-from nearfield._api.ranking import against_centers, undefined
-from nearfield._engine.blocks import row_blocks
-from nearfield._engine.measure import Array, sweep_ready
+from nearfield._engine.measure import sweep_ready
 from nearfield._inputs.checks import require_finite
 from nearfield._inputs.tables import take_rows
+from nearfield._metrics.ranking import against_centers, undefined
+from nearfield._reductions.layout import FEATURES, PER_CENTER, layout_kernel
 from nearfield._reductions.nearest import nearest_reduction
-from nearfield._reductions.profile import FEATURES, PER_CENTRE, layout_kernel
 from nearfield._reductions.weights import weigh
 from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import allocate, require_room
+from nearfield._types import Array
 
 _NEED_TWO = {"second", "gap", "boundary"}
 
@@ -43,7 +44,7 @@ class Layout(NamedTuple):
         first = self.drops_first and feature != "distances"
         return (
             [f"{feature.removesuffix('s')}_{at}" for at in range(first, self.centers)]
-            if feature in PER_CENTRE
+            if feature in PER_CENTER
             else [feature]
         )
 
@@ -54,7 +55,7 @@ class Layout(NamedTuple):
 def walls_between(centers: Any, metric: Any, params: dict[str, Any]) -> Array:
     """1 / (2 |c_k - c_j|) for each two centres, and NaN where they coincide and so have no wall."""
     table, others, measure, _ = against_centers(centers, centers, metric, params, 1)
-    if measure.geometry.centre not in ("mean", "direction"):
+    if measure.geometry.center not in ("mean", "direction"):
         raise ValueError(
             f"the feature 'boundary' needs a Euclidean geometry, and under metric {metric!r} the walls between cells "
             "are not flat. Use 'gap'."

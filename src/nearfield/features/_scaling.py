@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._engine.measure import Array, Table
+from nearfield._codegen.control import Pointer, along_row
+from nearfield._codegen.symbolic import Value
 from nearfield._engine.preparation import Preparation, preparer
-from nearfield._engine.staging import Pointer, along_row
-from nearfield._engine.symbolic import Value
 from nearfield._inputs.numbers import FLOAT64, Lazy, working_dtype
 from nearfield._inputs.tables import dense, is_sparse
 from nearfield._runtime.memory import require_room
+from nearfield._types import Array, Table
 
 _COLUMN_BYTES = 80  # ten sums and results, even for a column of a sparse table that holds nothing
 _MOST_DRAG = 100  # typical distances from the median; a float32 shifted by more keeps under five digits of them

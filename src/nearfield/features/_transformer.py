@@ -10,10 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 import nearfield as nf
 from nearfield._api.centers import zero_rule
-from nearfield._api.lazy import chunkwise
-from nearfield._api.learning import by_position, learn_metric
 from nearfield._api.tabular import Tabular
-from nearfield._engine.measure import Array
+from nearfield._dask.chunkwise import chunkwise
 from nearfield._estimator import Estimator, kind_of
 from nearfield._inputs.checks import positive_number, require_finite, sample_weights
 from nearfield._inputs.decoding import count_records, given_rows
@@ -21,10 +19,12 @@ from nearfield._inputs.frames import is_numbering, names_of
 from nearfield._inputs.mixed import as_mixed, is_all_numbers
 from nearfield._inputs.tables import as_numbers, dense, is_sparse, match_columns, read
 from nearfield._metrics.base import Named
+from nearfield._metrics.learning import by_position, learn_metric
 from nearfield._metrics.registry import resolve
-from nearfield._reductions.profile import FEATURES
+from nearfield._reductions.layout import FEATURES
+from nearfield._types import Array
 from nearfield.cluster._scan import default_clusterer
-from nearfield.features._centres import centres_of, fitted, metric_of
+from nearfield.features._centers import centers_of, fitted, metric_of
 from nearfield.features._profiles import Layout, feature_rows, walls_between
 from nearfield.features._scaling import learn_scaling, scaled
 
@@ -238,7 +238,7 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         if hasattr(clusterer, "effective_metric_params_"):
             metric, params = clusterer.effective_metric_, clusterer.effective_metric_params_
         self.effective_metric_, self.effective_metric_params_ = learn_metric(records, metric, params, weights)
-        centers = self._centers = centres_of(
+        centers = self._centers = centers_of(
             clusterer, records, self.effective_metric_, self.effective_metric_params_, weights
         )
         self.cluster_centers_ = (

@@ -1,0 +1,1 @@
+"""All that is lazy or distributed. Dask is imported only once one of its arrays arrives."""

@@ -1,0 +1,201 @@
+"""Rows rounded to small integers, and a certain lower bound on the squared distance between two such rows.
+
+A rounded row is `step * digits`, with the step that keeps the row's length. Its digits are packed into 32-bit words,
+which travel as float32 so that packing and the tile serve them unchanged. The EXTRAS follow them.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numpy.typing import NDArray
+
+from nearfield._codegen.control import Cell, Pointer, along_row, fold_row, loop
+from nearfield._codegen.staging import call, data, staged, step
+from nearfield._codegen.symbolic import (
+    FLOATS,
+    INT32,
+    Value,
+    across_lanes,
+    call_llvm,
+    constant,
+    greater,
+    greater_size,
+    where,
+)
+from nearfield._engine.formula import Formula, Given
+from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
+from nearfield._runtime.tuning import PREFETCH_BYTES, READ_NS, REGISTER_BYTES, ROUND_NS
+
+WORD = np.dtype(np.float32)
+EXTRAS = 4
+SQUARES, STEP, BIAS, ERROR = range(EXTRAS)
+"""|row|^2 (1 - KEY_ERROR); the step; what unsigned digits add to a product with it; |row - rounded row| or more."""
+
+KEY_ERROR = 1e-6
+"""float32 takes |x|^2 + |y|^2 - 2 x.y to within 9 roundings of |x|^2 + |y|^2, which is about half of this."""
+
+SMALLEST, LARGEST = 1e-15, 1e15
+"""Squares stay in range between these. Smaller rows round coarsely, and a larger one has an infinite error."""
+
+MOST_COLUMNS = 1 << 14
+"""Up to here the sums over a row are within the margins that are allowed for them."""
+
+_LANES = REGISTER_BYTES // 4
+_UNSIGNED = {8: 128, 16: 0}  # the 8-bit instruction takes one side unsigned
+_SHIFTER = 1.5 * 2**23  # adding it rounds to an integer, which the low bits then hold
+_SAMPLE = 31
+
+
+def words_of(digits: Any, bits: int) -> Any:
+    return (digits * bits + 31) >> 5
+
+
+def greatest_digit(columns: Any, bits: int) -> Any:
+    """No sum of products may pass 2^31."""
+    return np.minimum(np.floor(np.sqrt(2e9 / columns)), 2.0 ** (bits - 1) - 1)
+
+
+def rounding_ns(columns: int, dtype: np.dtype[Any]) -> float:
+    return ROUND_NS + columns * dtype.itemsize * READ_NS
+
+
+def length_error(columns: Any) -> Any:
+    """The relative error of a rounded row's squared length: that of one lane's sum, and a few roundings more."""
+    return (columns * (1 / _LANES) + 48) * 2.0**-24
+
+
+def _add_products(bits: int, total: Value, x: Value, y: Value) -> Value:
+    """In each lane, the total plus the products of the digits of two words."""
+    assert total.count
+    if total.count > _LANES:
+        halves = [[*range(at, at + _LANES)] for at in (0, _LANES)]
+        low, high = (_add_products(bits, *(each.shuffled(half) for each in (total, x, y))) for half in halves)
+        return low.shuffled([*range(total.count)], high)
+    if bits == 8:
+        name = f"x86.avx512.vpdpbusd.{REGISTER_BYTES * 8}"
+        return Value(call_llvm(name, total.node.type, total.node, x.bits.node, y.bits.node))
+    # LLVM makes one instruction of this where the CPU has one.
+    products = x.recast(ir.IntType(bits)).to(INT32) * y.recast(ir.IntType(bits)).to(INT32)
+    return total + (products.shuffled([*range(0, 2 * _LANES, 2)]) + products.shuffled([*range(1, 2 * _LANES, 2)]))
+
+
+class _Products(Value):
+    """A term that is made only as it is added to a total, as the instruction does both."""
+
+    def __init__(self, x: Value, y: Value) -> None:
+        super().__init__(constant(0, INT32, x.count).node)
+        self.words = x, y
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundedKey(Formula):
+    """At most the squared distance between two rounded rows, and less by at most 2 KEY_ERROR (|x|^2 + |y|^2)."""
+
+    bits: int
+    extras = EXTRAS
+
+    def term(self, x: Value, y: Value, given: Given) -> Any:
+        return _Products(x, y)
+
+    def combine(self, total: Value, term: Value) -> Any:
+        return _add_products(self.bits, total, *term.words) if isinstance(term, _Products) else total + term
+
+    def finish(self, total: Value, given: Given) -> Any:
+        x, y = given.x, given.y
+        product = ((total - y[BIAS].bits if _UNSIGNED[self.bits] else total).real * y[STEP]).rounded
+        return (y[SQUARES] + product * (-2 * x[STEP]).rounded) + x[SQUARES]
+
+
+def _round_row(
+    bits: int, row: Pointer, columns: Value, frame: Pointer, levels: Value, offset: Value, out: Pointer
+) -> None:
+    def cells(at: Value, valid: Value | None) -> Value:
+        cell, origin, scale = ((start + at).load(_LANES, valid) for start in (row, frame, frame + columns))
+        return ((cell * 4 - origin) * scale).rounded.to(FLOATS[32])
+
+    zero = constant(0, FLOATS[32], _LANES)
+    largest = fold_row(columns, zero, greater_size, lambda at, valid: abs(cells(at, valid)))
+    unit = (greater(largest, SMALLEST) / levels).rounded
+    per_unit, errors, lengths = levels / greater(largest, SMALLEST), Cell(zero), Cell(zero)
+    sums, squares = Cell(zero.bits), Cell(zero.bits)
+
+    def put(at: Value, valid: Value | None) -> None:
+        (row + at + PREFETCH_BYTES // row.itemsize).prefetch()
+        cell = cells(at, valid)
+        shifted = cell * per_unit + _SHIFTER
+        digits, error = shifted.bits - zero.like(_SHIFTER).bits, cell - (shifted - _SHIFTER) * unit
+        errors.value, squares.value = errors.value + error * error, squares.value + digits * digits
+        sums.value, lengths.value = sums.value + digits, lengths.value + cell * cell
+        words = (digits.to(ir.IntType(bits)) + offset).recast(FLOATS[32])
+        (out + words_of(at, bits)).store(words, None if valid is None else words_of(valid, bits))
+
+    along_row(columns, _LANES, put)
+    digits_squared = across_lanes(Value.__add__, squares.value).to(FLOATS[32])
+    length_squared, error_squared = (across_lanes(Value.__add__, each.value) for each in (lengths, errors))
+    own_step = np.sqrt(length_squared / greater(digits_squared, 1))
+    squared = (digits_squared * own_step * own_step).rounded
+    # Stretching the digits by a factor, to the row's length, multiplies the squared error by at most that.
+    error = np.sqrt(error_squared * (own_step * per_unit)) * 1.002
+    error = error + np.sqrt(length_squared) * length_error(columns.to(FLOATS[32]))
+    extras = out + words_of(columns, bits)
+    (extras + SQUARES).store(squared * (1 - KEY_ERROR))
+    (extras + STEP).store(own_step)
+    (extras + BIAS).store((across_lanes(Value.__add__, sums.value) * _UNSIGNED[bits]).as_float)
+    (extras + ERROR).store(where(largest < LARGEST, error, math.inf))
+
+
+def _emit_rows(bits: int, *arguments: Any) -> int:
+    rows, row_step, count, columns, frame, in_lanes, out = arguments
+    levels = greatest_digit(columns.to(FLOATS[32]), bits)
+    with loop(0, count) as at:
+        own = out + at * (words_of(columns, bits) + EXTRAS)
+        _round_row(bits, rows + at * row_step, columns, frame, levels, in_lanes * _UNSIGNED[bits], own)
+    return 0
+
+
+@functools.cache
+def round_routine(dtype: np.dtype[Any], bits: int) -> int:
+    """The address of the routine that rounds rows, either to lie `in_lanes` or to be broadcast."""
+    emit = staged(functools.partial(_emit_rows, bits), types.intp)
+
+    def round_rows(
+        rows: Native, row_step: int, count: int, columns: int, frame: Native, in_lanes: int, out: Native
+    ) -> Native:
+        return emit(rows, row_step, count, columns, frame, in_lanes, out)
+
+    real, size = pointer_type(dtype), types.intp
+    return routine(round_rows, (real, size, size, size, real, size, pointer_type(WORD)), bits)
+
+
+def _round_block(address: int, rows: Native, frame: Native, out: Native) -> None:
+    call(address, data(rows), step(rows), len(rows), frame.shape[1], data(frame), 0, data(out))
+
+
+@functools.cache
+def _round_kernel(dtype: np.dtype[Any]) -> Kernel:
+    return kernel(_round_block, (types.intp, array_type(dtype), array_type(dtype), array_type(WORD, writable=True)))
+
+
+def frame_of(rows: NDArray[Any], scales: Any) -> NDArray[Any]:
+    """What to take from four times a row, and to multiply the rest by, to centre it among these and scale it.
+
+    With the factor of 4, a row overflows here before its difference from another row could.
+    """
+    sample, frame = np.sort(rows[:: -(-len(rows) // _SAMPLE)], axis=0), np.empty((2, rows.shape[1]), rows.dtype)
+    with np.errstate(over="ignore", under="ignore"):
+        frame[0], frame[1] = sample[len(sample) // 2] * 4, scales / 4
+    return frame
+
+
+def rounded(rows: NDArray[Any], frame: NDArray[Any], bits: int) -> NDArray[Any]:
+    out, address = np.empty((len(rows), words_of(frame.shape[1], bits) + EXTRAS), WORD), round_routine(rows.dtype, bits)
+    blocks = row_blocks(len(rows), rounding_ns(rows.shape[1], rows.dtype))
+    threads.run(lambda block: _round_kernel(rows.dtype)(address, rows[block], frame, out[block]), blocks)
+    return out

@@ -1,0 +1,91 @@
+"""What the estimators with `cluster_centers_` share."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+import nearfield as nf
+from nearfield._algorithms.centers import CenterFinder
+from nearfield._algorithms.lloyd import Fit
+from nearfield._algorithms.objective import as_float, present_shares, total_cost
+from nearfield._algorithms.records import Records
+from nearfield._algorithms.seeding import plus_plus, random_rows
+from nearfield._api.results import distance_profiles
+from nearfield._dask.chunkwise import chunkwise
+from nearfield._inputs.checks import require_finite, sample_weights
+from nearfield._inputs.decoding import count_records, decoded, encoded_like
+from nearfield._metrics.ranking import against_centers
+from nearfield._types import Array
+from nearfield.cluster._base import Clusterer
+
+
+class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
+    cluster_centers_: Any
+    init: Any
+    _takes_distances = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _centers(self) -> Any:
+        return self.cluster_centers_
+
+    def _tables(self, X: Any) -> tuple[Any, Any]:
+        return self._checked(X), self._centers()
+
+    def _is_float32(self) -> bool:
+        return getattr(self._centers(), "dtype", np.float32) == np.float32
+
+    @chunkwise()
+    def predict(self, X: Any) -> Array:
+        """The nearest centre of each record. On the training records it is `labels_`."""
+        return self._with_metric(nf.nearest, *self._tables(X)).index
+
+    @chunkwise(lambda self: self._n_features_out)
+    def transform(self, X: Any) -> Array:
+        """Each record's distance to each centre, in the fitted metric."""
+        return distance_profiles(*self._tables(X), self.effective_metric_, self.effective_metric_params_)
+
+    def _objective(self, X: Any, weights: Array) -> Fraction:
+        tables = self._tables(X)
+        table, _, measure, _ = against_centers(*tables, self.effective_metric_, self.effective_metric_params_, 1)
+        weights = weights * present_shares(table, measure, slice(0, len(weights)))
+        return total_cost(self._with_metric(nf.nearest, *tables).distance, weights, measure.geometry.squares)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the objective of these records under the fitted centres, so that higher is better."""
+        return -as_float(self._objective(X, sample_weights(sample_weight, count_records(self._checked(X)))))
+
+    def _keep(self, fit: Fit) -> None:
+        self.labels_, self.inertia_, self.n_iter_ = fit.labels, as_float(fit.objective), fit.iterations
+
+    def _starts_at_random(self) -> bool:
+        if isinstance(self.init, str) and self.init not in ("k-means++", "random"):
+            raise ValueError(f"init must be 'k-means++', 'random' or an array; got {self.init!r}")
+        return isinstance(self.init, str)
+
+    def _drawn_rows(self, records: Records, clusters: int, squared: bool, random: np.random.RandomState) -> Array:
+        return (
+            random_rows(records, clusters, random)
+            if self.init == "random"
+            else plus_plus(records, clusters, squared, random)
+        )
+
+    def _start(self, finder: CenterFinder, clusters: int, random: np.random.RandomState) -> Array:
+        records = finder.records
+        if self._starts_at_random():
+            return finder.at(self._drawn_rows(records, clusters, records.measure.geometry.squares, random))
+        given = encoded_like(records.table, self.init, "init", self._names())
+        if given.shape != (clusters, records.table.shape[1]):
+            raise ValueError(
+                f"init must have shape {(clusters, records.table.shape[1])}: n_clusters by columns; got {given.shape}"
+            )
+        require_finite(given, "init", missing_allowed=records.measure.skips_missing)
+        return finder.completed(given.astype(finder.dtype))
+
+    def _keep_centers(self, X: Any, records: Records, centers: Array) -> None:
+        self.cluster_centers_, self._n_features_out = decoded(X, records.table, centers), len(centers)
