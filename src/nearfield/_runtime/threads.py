@@ -20,6 +20,7 @@ from nearfield._runtime.options import thread_count
 WAVE = 64
 """How many blocks to run at once where each leaves a large result to be merged."""
 
+_is_shared = contextvars.ContextVar("nearfield_shared", default=False)  # then all threads are busy already
 _Block = TypeVar("_Block")
 _Result = TypeVar("_Result")
 
@@ -40,7 +41,7 @@ def run(
     if len(blocks) > 1 and progress.wants_bar():
         with progress.bar("nearfield", len(blocks), "blocks") as on_step:
             return run(lambda block: (task(block), on_step(1))[0], blocks, parallel, spread)
-    threads = min(thread_count(), len(blocks)) if parallel and len(blocks) > 1 else 1
+    threads = min(thread_count(), len(blocks)) if parallel and len(blocks) > 1 and not _is_shared.get() else 1
     if threads == 1:
         return [task(block) for block in blocks]
 
@@ -60,7 +61,7 @@ def run(
         finally:
             waiting.clear()
 
-    helpers = []
+    helpers, token = [], _is_shared.set(True)
     try:
         with contextlib.suppress(RuntimeError):  # the pool refuses work once the main thread has returned
             for _ in range(threads - 1):
@@ -68,6 +69,7 @@ def run(
         work()
     finally:
         waiting.clear()
+        _is_shared.reset(token)
         errors = [helper.exception() for helper in helpers if not helper.cancel()]
     for error in errors:
         if error is not None:
