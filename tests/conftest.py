@@ -2,23 +2,39 @@ import pytest
 
 from nearfield._runtime import tuning
 from nearfield._search.screen import route as screen
+from nearfield._search.tree.route import ThroughTree
 
 
 @pytest.fixture
 def sweeps(monkeypatch):
     """How many records each screened sweep did, and how many it was given."""
-    log, sweep = [], screen.Screen.sweep
+    log, screened = [], screen.Screen.screened
 
-    def logged(self, reduction, tile, parameters, records, job):
-        log.append((sweep(self, reduction, tile, parameters, records, job), len(records)))
+    def logged(self, reduction, records, *rest):
+        log.append((screened(self, reduction, records, *rest), len(records)))
         return log[-1][0]
 
-    monkeypatch.setattr(screen.Screen, "sweep", logged)
+    monkeypatch.setattr(screen.Screen, "screened", logged)
     return log
 
 
-@pytest.fixture(params=tuning.DIGIT_BITS)
+@pytest.fixture
+def tree_visits(monkeypatch):
+    """The job type of each sweep through a tree."""
+    visits, sweep = [], ThroughTree.sweep
+
+    def logged(self, reduction, *rest):
+        visits.append(reduction.job_type.__name__)
+        return sweep(self, reduction, *rest)
+
+    monkeypatch.setattr(ThroughTree, "sweep", logged)
+    return visits
+
+
+@pytest.fixture(params=[8, 16])
 def bits(request):
+    if request.param not in tuning.DIGIT_BITS:
+        pytest.skip("8-bit digits need VNNI")
     return request.param
 
 
@@ -30,5 +46,5 @@ def forced(monkeypatch, sweeps, bits):
     monkeypatch.setattr(screen, "_budget", lambda count, *rest: screen._Budget(1 << 40, 4 * count + 4, 1))
     monkeypatch.setattr(tuning, "HANDOFF_NS", 0)
     monkeypatch.setattr(tuning, "TREE_COLUMNS", 0)
-    monkeypatch.setattr("nearfield._search.driver.splits_records", lambda *sizes: True)
+    monkeypatch.setattr("nearfield._search.searched.splits_records", lambda *sizes: True)
     return sweeps

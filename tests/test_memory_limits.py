@@ -12,8 +12,8 @@ from scipy import sparse
 from sklearn.manifold import SpectralEmbedding
 
 import nearfield as nf
-from nearfield._reductions import radius
 from nearfield._runtime import memory
+from nearfield._search import radius
 from nearfield.features import CentroidFeatures, compare_features
 
 GB = 10**9

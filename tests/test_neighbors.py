@@ -4,7 +4,6 @@ from numpy.testing import assert_array_equal
 from samples import each_dtype, problem
 
 import nearfield as nf
-from nearfield._engine.tiled import Tiled
 
 
 def assert_searches_match(X, Y, matrix, ks, **params):
@@ -34,13 +33,6 @@ def test_every_k_on_data_with_many_ties(dtype, shape):
     assert_searches_match(X, Y, nf.cdist(X, Y, dtype=dtype), (1, 2, 3, 16, 17, 100, 256, 257, len(Y)))
     Y = Y[:700].round()
     assert_searches_match(Y, None, nf.cdist(Y, Y, dtype=dtype), (1, 2, 9, 300, len(Y) - 1))
-
-
-@pytest.fixture
-def tree_visits(monkeypatch):
-    visits, original = [], Tiled.sweep_tree
-    monkeypatch.setattr(Tiled, "sweep_tree", lambda *arguments: visits.append(1) or original(*arguments))
-    return visits
 
 
 @each_dtype

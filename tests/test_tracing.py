@@ -76,7 +76,7 @@ def evaluated(terms, dtype):
             replay_all(data(pairs[row]), data(out[row]))
 
     pairs, out = np.array(PAIRS, dtype), np.empty((len(PAIRS), len(tapes)), dtype)
-    kernel(each_pair, (array_type(dtype), array_type(dtype, writable=True)), tapes)(pairs, out)
+    kernel(each_pair, (array_type(dtype), array_type(dtype, writable=True)))(pairs, out)
     return pairs, dict(zip(terms, out.T, strict=True))
 
 

@@ -12,15 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from nearfield._inputs.frames import Frame, is_frame, is_numbering
 from nearfield._inputs.numbers import real_array
 from nearfield._inputs.tables import Sets, Words, as_array, is_dask, is_sparse, whole_records
-from nearfield._metrics.registry import BY_NAME
 from nearfield._metrics.storage import Stored
-
-
-def kind_of(metric: Any) -> str:
-    """What the metric's cells may hold, in the registry's terms."""
-    name = metric.lower() if isinstance(metric, str) else getattr(metric, "name", None)
-    named = BY_NAME.get(name) if isinstance(name, str) else None
-    return "mixed" if name == "gower" or callable(metric) else getattr(named, "data", "real")
 
 
 def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ A record's state is its label, and its slack: at least how much farther any othe
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from numba import types
 
 from nearfield._algorithms.records import Records
 from nearfield._engine.packing import picked
+from nearfield._reductions.nearest import Lists
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.once import cached_property
 from nearfield._runtime.tuning import BOUNDS_NS, HANDOFF_NS
-from nearfield._search.nearest import search_rows
+from nearfield._search.nearest import block_search, search_rows
+from nearfield._search.searched import Searched
 from nearfield._types import Array, Rows
 
 _SAMPLE = 64
@@ -77,7 +80,8 @@ class Assignment:
         self._search_ns = clusters * self.measure.pair_ns + self.measure.row_ns
         self._may_bound = is_metric and clusters > 1 and records.count * self._search_ns > HANDOFF_NS
         self._is_squared = self.measure.geometry.center in ("mean", "direction") and not self.measure.geometry.squares
-        self._centers, self._shifts = None, np.empty(0)
+        self._search: Callable[[Rows], Lists] | None = None
+        self._shifts = np.empty(0)
 
     def _lengths(self, distances: Array) -> Array:
         """Distances that obey the triangle inequality."""
@@ -89,26 +93,26 @@ class Assignment:
 
     def _bounds_pay(self, centers: Rows, shifts: Array) -> bool:
         """Whether enough of a sample would keep some slack through another such move."""
-        index, distance, _ = search_rows(self._sample, centers, self.measure, 2)
+        (index, distance), _ = search_rows(self._sample, centers, self.measure, 2)
         nearest, second = self._lengths(distance)
         spared = int(np.count_nonzero(second > nearest + 1.5 * shifts[index[0]])) / _SAMPLE
         return spared * self._search_ns > BOUNDS_NS + (1 - spared) * (self._search_ns / 4 + 1.5 * self.measure.row_ns)
 
     def move_to(self, centers: Array, shifts: Array | None) -> None:
         """Ready a pass. `shifts` is how far each centre has moved since the last, or None before the first."""
-        self._centers, self._shifts = None, np.empty(0)
+        self._search, self._shifts = None, np.empty(0)
         if shifts is not None and not shifts.any():
             return
-        rows = self.measure.rows(centers)
+        searched = Searched(centers, self.measure)
         if shifts is not None and self._may_bound:
             lengths = self._lengths(shifts)
             lengths = (lengths + lengths.max()) * (1 + _MARGIN)
-            self._shifts = lengths if self._bounds_pay(rows, lengths) else self._shifts
-        self._centers = self.measure.screened(self.records.table, rows, 2 if len(self._shifts) else 1)
+            self._shifts = lengths if self._bounds_pay(searched.rows, lengths) else self._shifts
+        self._search = block_search(self.records.table, searched, 2 if len(self._shifts) else 1)
 
     def update(self, block: slice, rows: Rows) -> Array:
         """Assign a block, whose records are `rows`. Returns the row in it, and the former label, of each that moved."""
-        if self._centers is None:
+        if self._search is None:
             return np.empty((0, 2), np.int32)
         (in_doubt, store), listed = _kernels(self.measure.dtype), np.empty(0, np.intp)
         labels, slack, is_bounded = self.labels[block], self.slack[block], len(self._shifts) > 0
@@ -117,6 +121,6 @@ class Assignment:
             count = in_doubt(labels, slack, self._shifts, doubted)
             if count < 0.9 * len(labels):
                 listed, rows = doubted[:count], picked(rows, doubted[:count])
-        index, distance, _ = search_rows(rows, self._centers, self.measure, 1 + is_bounded)
+        index, distance = self._search(rows)
         moves = np.empty((index.shape[1], 2), np.int32)
         return moves[: store(index, distance, self._is_squared, listed, labels, slack, moves)]

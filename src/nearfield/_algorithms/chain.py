@@ -129,7 +129,7 @@ def _chain_kernel(method: str, dtype: np.dtype[Any], tolerance: float) -> Kernel
         return length
 
     reals, numbers = (array_type(np.dtype(kind), writable=True) for kind in (dtype, np.intp))
-    return kernel(chain, (reals, numbers, reals, reals, types.intp, types.intp, types.intp), (method, tolerance))
+    return kernel(chain, (reals, numbers, reals, reals, types.intp, types.intp, types.intp))
 
 
 def chain_merges(matrix: Array, method: str, on_step: Callable[[int], Any]) -> Merges:

@@ -11,7 +11,7 @@ from nearfield._algorithms.records import Records
 from nearfield._algorithms.rules import Rule
 from nearfield._codegen.control import Cell, Pointer, along_row, loop, when
 from nearfield._codegen.elementary import positive_power
-from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.staging import advance, data, row_at, staged, step
 from nearfield._codegen.symbolic import Value, constant, where
 from nearfield._engine.packing import as_rows
 from nearfield._engine.scratch import aligned_zeros
@@ -70,7 +70,7 @@ def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any]
     def add_to_own(rows: Native, weights: Native, labels: Native, origins: Native, sums: Native) -> None:
         from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
         for i in range(len(rows)):
-            row = advance(data(rows), i * step(rows))
+            row = row_at(rows, i)
             add_row(row, rows.shape[1], weights[i], from_origins, to_sums, np.intp(labels[i]))
 
     def transfer(rows: Native, weights: Native, labels: Native, origins: Native, sums: Native, moves: Native) -> None:
@@ -78,13 +78,13 @@ def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any]
         for at in range(len(moves)):
             i, former = np.intp(moves[at, 0]), moves[at, 1]
             for cluster, weight in ((former, -weights[i]), (labels[i], weights[i])):
-                row = advance(data(rows), i * step(rows))
+                row = row_at(rows, i)
                 add_row(row, rows.shape[1], weight, from_origins, to_sums, np.intp(cluster))
 
     arguments = array_type(dtype), _REALS, array_type(label, 1), array_type(_REAL), array_type(_REAL)
     if by_moves:
-        return kernel(transfer, (*arguments, array_type(label)), skips_missing)
-    return kernel(add_to_own, arguments, skips_missing)
+        return kernel(transfer, (*arguments, array_type(label)))
+    return kernel(add_to_own, arguments)
 
 
 @functools.cache
@@ -116,13 +116,13 @@ def _soft_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
         raise_to(data(shares), shares.size, m)
         from_origins, to_sums = (data(origins), step(origins)), (data(sums), step(sums))
         for i in range(0, len(rows), _RUN):
-            run = advance(data(rows), i * step(rows)), step(rows), min(_RUN, len(rows) - i), rows.shape[1]
+            run = row_at(rows, i), step(rows), min(_RUN, len(rows) - i), rows.shape[1]
             add_rows(
                 run, advance(data(weights), i), advance(data(shares), i * len(sums)), len(sums), from_origins, to_sums
             )
 
     rows, reals = array_type(dtype), array_type(_REAL)
-    return kernel(add_to_all, (rows, _REALS, rows, types.float64, reals, reals), skips_missing)
+    return kernel(add_to_all, (rows, _REALS, rows, types.float64, reals, reals))
 
 
 def _add_stored(cells: Native, columns: Native, bounds: Native, shares: Native, members: Native, mean: Native) -> None:

@@ -16,7 +16,6 @@ from nearfield._reductions.swaps import swaps_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.memory import require_room
 from nearfield._runtime.tuning import HANDOFF_NS
-from nearfield._search.nearest import search
 from nearfield._types import Array
 
 # Fixed, so that the swaps taken depend neither on the threads nor on the CPU.
@@ -39,13 +38,16 @@ class _Medoids:
 
     def best_swaps(self, candidates: Array) -> tuple[Array, Array]:
         """For each candidate, the change in loss from its best swap, and the place of the medoid that would go."""
-        measure = self.reverse.measure
+        measure, (nearest, second) = self.reverse.measure, self.distance
+        reduction = swaps_reduction(measure.dtype)
 
         def weigh(share: Array) -> tuple[Array, Array]:
             changes = aligned_zeros(len(self.rows) + 1, _SHARE)
-            job = self.index[0], *self.distance, self.weights, changes
+            job = reduction.job(
+                changes=changes, labels=self.index[0], nearest=nearest, second=second, weights=self.weights
+            )
             rows = measure.rows(self.reverse.take(share)[:])
-            if measure.sweep(swaps_reduction(measure.dtype), rows, self.reverse.all_rows, job):
+            if measure.sweep(reduction, rows, self.reverse.all_rows, job):
                 is_finite = np.isfinite(measure.block(rows, self.reverse.all_rows)[0]).all(axis=1)
                 if not is_finite.all():
                     raise self.records.undefined(int(share[is_finite.argmin()]))
@@ -65,8 +67,9 @@ class _Medoids:
             :, 0
         ]
         affected = np.flatnonzero((distances < self.distance[1]) | (self.index[0] == place) | (self.index[1] == place))
-        found = search(records.take(affected), records.take(self.rows), records.measure, 2)
-        self.index[:, affected], self.distance[:, affected] = found[:2]
+        self.index[:, affected], self.distance[:, affected] = records.subset(affected).nearest(
+            records.take(self.rows), 2
+        )
 
     def improve(self, candidates: Array) -> bool:
         """Take the best swap of the batch; then weigh the runners-up again, and so on."""

@@ -13,14 +13,16 @@ from nearfield._inputs.tables import dense, file_span, take_rows
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances
-from nearfield._metrics.ranking import require_usable
+from nearfield._reductions.nearest import Lists
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import allocate, require_room
 from nearfield._runtime.once import cached_property, imported
 from nearfield._runtime.tuning import KEPT_BYTES
-from nearfield._search.matrices import fill_condensed, fill_matrix, resident
-from nearfield._search.nearest import search, search_rows
+from nearfield._search.failures import require_usable
+from nearfield._search.matrices import fill_condensed, fill_matrix
+from nearfield._search.nearest import block_search, search
+from nearfield._search.searched import Searched
 from nearfield._types import Array, Rows, Table
 
 _Result = TypeVar("_Result")
@@ -34,8 +36,12 @@ class Records:
         self.table, self.measure, self.weights, self.count = table, measure, weights, int(table.shape[0])
 
     @cached_property
+    def searched(self) -> Searched:
+        return Searched(self.table, self.measure)
+
+    @property
     def all_rows(self) -> Rows:
-        return resident(self.table, self.measure)
+        return self.searched.rows
 
     @cached_property
     def keeps_rows(self) -> bool:
@@ -84,17 +90,15 @@ class Records:
     def run(self, task: Any, blocks: list[Any]) -> list[Any]:
         return threads.run(task, blocks, self.measure.parallel)
 
-    def nearest(self, others: Table, k: int = 1) -> tuple[Array, Array]:
-        """Indices and distances, k x records."""
-        index, distance, _ = search(self.table, others, self.measure, k)
-        return index, distance
+    def nearest(self, others: Table, k: int = 1) -> Lists:
+        return search(self.table, Searched(others, self.measure), k)[0]
 
     def over_nearest(self, centers: Table, use: Callable[[slice, Array, Array], _Result]) -> list[_Result]:
         """`use(block, nearest centres, distances to them)` for each block, so that no array is as long as the table."""
-        others = self.measure.screened(self.table, self.measure.rows(centers[:]), 1)
+        nearest_in = block_search(self.table, Searched(centers, self.measure), 1)
 
         def find(block: slice) -> _Result:
-            (index,), (distance,), _ = search_rows(self.rows(block), others, self.measure, 1)
+            (index,), (distance,) = nearest_in(self.rows(block))
             return use(block, index, distance)
 
         return self.run(find, self.blocks(centers.shape[0]))

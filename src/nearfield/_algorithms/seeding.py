@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from nearfield._algorithms.records import Records
-from nearfield._reductions.trials import seeding_reduction
+from nearfield._reductions.trials import trials_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.tuning import PANEL_BYTES
@@ -69,12 +69,13 @@ def _greedy(
 ) -> Iterator[int]:
     """Rows, each the best of `tries` drawn by cost, until the total cost has fallen to a _STALE share."""
     measure, weights, blocks = records.measure, records.weights, records.blocks(tries)
-    reduction, lanes = seeding_reduction(measure.dtype), PANEL_BYTES // measure.dtype.itemsize
+    reduction, lanes = trials_reduction(measure.dtype), PANEL_BYTES // measure.dtype.itemsize
     trials, spare = np.empty((2, tries, records.count), measure.dtype)
 
     def costs_in(block: slice) -> Array:
         totals = np.zeros((tries, lanes))
-        job = closest[block], weights[block], unit, squared, trials[:, block], totals
+        own = {"closest": closest[block], "weights": weights[block], "trials": trials[:, block]}
+        job = reduction.job(unit=unit, squared=squared, totals=totals, **own)
         measure.sweep(reduction, records.rows(block), others, job)
         return totals
 

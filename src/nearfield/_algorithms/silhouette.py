@@ -1,6 +1,7 @@
 """Silhouettes (Rousseeuw, 1987) from each record's sums of distances to each cluster."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +11,10 @@ from nearfield._reductions.sums import sums_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.tuning import BLOCK_BYTES, FEWEST_ROWS, PANEL_BYTES, PATIENCE_NS, RESIDENT_BYTES
-from nearfield._search.driver import record_blocks
-from nearfield._search.matrices import resident
+from nearfield._search.driver import Sweep, each_block
+from nearfield._search.searched import Searched
 from nearfield._types import Array, Table
 
-_NO_MIRROR = np.empty(0)
 _SEGMENT_ROWS = 256  # fixed, so that the order of summation does not depend on the threads
 
 
@@ -29,6 +29,9 @@ class Clusters:
         dominates = weights > self.totals[labels] / 2
         rest = np.bincount(labels, weights * ~dominates)
         self.fellows = np.where(dominates, rest[labels], self.totals[labels] - weights)
+
+    def from_row(self, first: int) -> dict[str, Array]:
+        return {"labels": self.labels[first:], "weights": self.weights[first:]}
 
     def scores(self, sums: Array, block: slice) -> Array:
         """(b - a) / max(a, b), from the block's sums, which it overwrites. A singleton scores 0."""
@@ -45,8 +48,9 @@ class Clusters:
 def silhouettes(records: Table, measure: Measure, clusters: Clusters) -> tuple[Array, int]:
     """Each record's score, and 1 if a distance may not have been finite. Unless ready, records are sorted by label."""
     count = records.shape[0]
-    rows = resident(records, measure)
-    if isinstance(measure, Tiled) and measure.formula.is_squared_distance and clusters.count * 4 < count:
+    others = Searched(records, measure)
+    rows, reduction = others.rows, sums_reduction(measure.dtype)
+    if isinstance(measure, Tiled) and measure.formula.traits.squares_factor and clusters.count * 4 < count:
         return _from_means(rows, measure, clusters)
     has_large_clusters = clusters.count * FEWEST_ROWS <= count and clusters.count * count * 8 <= RESIDENT_BYTES
     if has_large_clusters and isinstance(measure, Tiled) and measure.symmetric:
@@ -54,16 +58,14 @@ def silhouettes(records: Table, measure: Measure, clusters: Clusters) -> tuple[A
 
     scores = np.empty(count)
 
-    def score(block: slice) -> int:
-        sums = np.zeros((clusters.count, block.stop - block.start))
-        job = clusters.labels, clusters.weights, block.start, sums, _NO_MIRROR
-        flag = measure.sweep(sums_reduction(measure.dtype), measure.rows(records[block], True), rows, job)
+    def score(block: Any, sweep: Sweep, is_whole: bool) -> int:
+        sums, numbers = np.zeros((clusters.count, block.stop - block.start)), np.arange(block.start, block.stop)
+        flag = sweep(reduction.job(**clusters.from_row(0), numbers=numbers, sums=sums, mirrored=np.empty(0)))
         scores[block] = clusters.scores(sums, block)
         return flag
 
-    most = max(BLOCK_BYTES // (8 * clusters.count), PANEL_BYTES // 4)
-    blocks = [piece for block in record_blocks(records, count, measure) for piece in _pieces(block, most)]
-    return scores, int(any(threads.run(score, blocks, measure.parallel)))
+    record_bytes = min(8 * clusters.count, BLOCK_BYTES // (PANEL_BYTES // 4))
+    return scores, each_block(records, others, reduction, score, record_bytes=record_bytes)
 
 
 def _pieces(block: slice, size: int) -> list[slice]:
@@ -76,15 +78,16 @@ def _cluster_blocks(clusters: Clusters) -> list[slice]:
 
 def _from_half_the_pairs(rows: Array, measure: Tiled, clusters: Clusters) -> tuple[Array, int]:
     """Each segment of a cluster meets itself and the later rows, and hands those their share."""
-    sums, flagged = np.zeros((clusters.count, len(rows))), 0
+    sums, flagged, reduction = np.zeros((clusters.count, len(rows))), 0, sums_reduction(measure.dtype)
     size = max(min(_SEGMENT_ROWS, int(PATIENCE_NS / (len(rows) * measure.pair_ns))), 1)
     segments = [piece for block in _cluster_blocks(clusters) for piece in _pieces(block, size)]
 
     def sweep(segment: slice) -> tuple[Array, int]:
-        later = slice(segment.start, None)
-        mirrored = np.zeros(len(rows) - segment.start)
-        job = clusters.labels[later], clusters.weights[later], 0, sums[:, segment], mirrored
-        return mirrored, measure.sweep(sums_reduction(measure.dtype), rows[segment], rows[later], job)
+        mirrored, numbers = np.zeros(len(rows) - segment.start), np.arange(segment.stop - segment.start)
+        job = reduction.job(
+            **clusters.from_row(segment.start), numbers=numbers, sums=sums[:, segment], mirrored=mirrored
+        )
+        return mirrored, measure.sweep(reduction, rows[segment], rows[segment.start :], job)
 
     for start in range(0, len(segments), threads.WAVE):
         wave = segments[start : start + threads.WAVE]

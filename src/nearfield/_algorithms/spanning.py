@@ -12,23 +12,19 @@ import numpy as np
 
 from nearfield._algorithms.dendrogram import Merges, lowest_first
 from nearfield._algorithms.records import Records
-from nearfield._reductions.foreign import GROUP, nearest_foreign
+from nearfield._reductions.foreign import GROUP, foreign_reduction
+from nearfield._reductions.nearest import empty_lists
 from nearfield._reductions.union_find import join_pairs
-from nearfield._search.driver import record_blocks
+from nearfield._search.driver import reduce
 from nearfield._types import Array
 
 
 def search_outside(records: Records, rows: Array, groups: Array, partners: Array, distances: Array) -> None:
     """Set the partner and distance of these rows to the nearest record of another group."""
-    measure, others = records.measure, records.all_rows
-
-    def search(block: slice) -> None:
-        own = rows[block]
-        partners[own], distances[own] = nearest_foreign(
-            measure.rows(records.take(own)[:]), others, measure, groups[own], groups
-        )
-
-    records.run(search, record_blocks(rows[:, None], records.count, measure))
+    reduction = foreign_reduction(records.measure.dtype)
+    job = reduction.job(**empty_lists(1, len(rows), reduction.dtype)._asdict(), own_groups=groups[rows], groups=groups)
+    reduce(records.take(rows), records.searched, reduction, job)
+    partners[rows], distances[rows] = job.index[0], job.distance[0]
 
 
 def single_merges(records: Records, on_step: Callable[[int], Any]) -> Merges:

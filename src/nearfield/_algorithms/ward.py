@@ -44,7 +44,6 @@ class _Ward(Euclidean):
     """Between centroids followed by their sizes a and b: the distance times sqrt(2 a b / (a + b)), as SciPy's."""
 
     extras = 1
-    floor = None
 
     def finish(self, total: Any, given: Given) -> Any:
         square = (total * (2 * (given.x[0] * given.y[0]).rounded / (given.x[0] + given.y[0]))).rounded

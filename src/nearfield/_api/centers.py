@@ -14,10 +14,12 @@ from nearfield._inputs.checks import positive_number
 from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import shortcut
-from nearfield._metrics.ranking import against_centers, require_usable, undefined
+from nearfield._metrics.ranking import against_centers
 from nearfield._reductions.weights import ON_ZERO, weigh
-from nearfield._search.matrices import fill_matrix
-from nearfield._search.nearest import profile_of, search, search_rows, settle
+from nearfield._search.failures import require_usable, undefined
+from nearfield._search.matrices import fill_matrix, profile_of
+from nearfield._search.nearest import ranked, require_defined, search_rows
+from nearfield._search.searched import Searched
 from nearfield._types import Array
 
 _RANK = Purpose.RANK
@@ -52,18 +54,14 @@ class NearestTwo(NamedTuple):
 
 def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -> tuple[Array, Array]:
     if (short := shortcut(X, centers, metric, params, _RANK)) and len(centers) >= k:
-        index, distance, flagged = search_rows(short[0], short[1], short[2], k)
+        lists, flagged = search_rows(short[0], short[1], short[2], k)
         if not flagged:
-            return index, distance
+            return lists
     if is_dask(X) or is_dask(centers):
         return lazy_ranks(X, centers, metric, params, k)
     records, others, measure, single = against_centers(X, centers, metric, params, k)
-    index, distance, flagged = search(records, others, measure, k)
-    if flagged:
-        require_usable(records, others, measure)
-        row = settle(records, others, measure, index, distance, k)
-        if row is not None:
-            raise undefined(row, "any centre" if k == 1 else "two centres", measure.undefined)
+    lists = ranked(records, Searched(others, measure), k, "centers", k)
+    index, distance = require_defined(lists, "centers", measure.undefined)
     return (index[:, 0], distance[:, 0]) if single else (index, distance)
 
 

@@ -12,7 +12,7 @@ from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import is_dask, single_record
 from nearfield._metrics.base import Metric, Purpose
 from nearfield._metrics.binding import bind, shortcut
-from nearfield._metrics.registry import SIMILARITIES, unknown
+from nearfield._metrics.registry import SIMILARITIES, kind_of, unknown
 from nearfield._runtime.memory import allocate
 from nearfield._search.matrices import fill_condensed, fill_matrix, fill_paired
 from nearfield._types import Array
@@ -128,7 +128,7 @@ def paired(XA: Any, XB: Any, metric: Any = "euclidean", **params: Any) -> Any:
             short[2].zip(short[0], short[1], distances)
             return distances.item() if one else distances
     by_label = _are_named_cells(XA, XB, metric, params)
-    as_cells = by_label or str(getattr(metric, "name", metric)).lower() == "gower"
+    as_cells = by_label or (kind_of(metric) == "mixed" and not callable(metric))
     one_a, one_b = single_record(XA, "XA", by_label, as_cells), single_record(XB, "XB", by_label, as_cells)
     if (one_a is None) != (one_b is None):
         raise ValueError("XA and XB must be two tables or two single records. For one against many, use cdist.")

@@ -12,9 +12,9 @@ from nearfield._inputs.tables import as_numbers, is_dask, read
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind, shortcut
 from nearfield._metrics.precomputed import SQUARE_ADVICE, is_precomputed, ready_distances, warn_if_distances
-from nearfield._metrics.ranking import require_usable, undefined
-from nearfield._search.nearest import search, search_rows, settle, without_self
+from nearfield._search.nearest import ranked, require_defined, search_rows, without_self
 from nearfield._search.radius import within
+from nearfield._search.searched import Searched
 from nearfield._types import Array, Table
 
 _RANK = Purpose.RANK
@@ -75,7 +75,7 @@ def kneighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, k: int, **pa
     """
     k = whole_number(k, "k")
     if (short := shortcut(X, Y, metric, params, _RANK)) and len(Y) >= k:
-        index, distance, flagged = search_rows(short[0], short[1], short[2], k)
+        (index, distance), flagged = search_rows(short[0], short[1], short[2], k)
         if not flagged:
             return Neighbors(np.ascontiguousarray(index.T), np.ascontiguousarray(distance.T))
     if (is_dask(X) or is_dask(Y)) and (Y is None or not is_precomputed(metric)):
@@ -83,14 +83,8 @@ def kneighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, k: int, **pa
     records, others, measure, skips_self = _bind(X, Y, metric, params)
     if k > others.shape[0] - skips_self:
         raise ValueError(f"k is {k}, but there are only {max(others.shape[0] - skips_self, 0)} other records to search")
-    index, distance, flagged = search(records, others, measure, k + skips_self)
-    if flagged:
-        require_usable(records, others, measure, "Y")
-        settle(records, others, measure, index, distance, k)
-    if skips_self:
-        index, distance = without_self(index, distance)
-    if flagged and np.isnan(distance[-1]).any():
-        raise undefined(int(np.isnan(distance[-1]).argmax()), f"{k} other record{'s' * (k > 1)}", measure.undefined)
+    lists = ranked(records, Searched(others, measure), k + skips_self, "Y", k)
+    index, distance = require_defined(without_self(lists) if skips_self else lists, "Y", measure.undefined)
     return Neighbors(np.ascontiguousarray(index.T), np.ascontiguousarray(distance.T))
 
 
@@ -120,7 +114,4 @@ def radius_neighbors(X: Any, Y: Any = None, metric: Any = "euclidean", *, radius
     if not float(radius) >= 0:
         raise ValueError(f"radius must be 0 or more; got {radius!r}")
     records, others, measure, skips_self = _bind(X, Y, metric, params)
-    graph, flagged = within(records, others, measure, float(radius), skips_self)
-    if flagged:
-        require_usable(records, others, measure, "Y", infinite_allowed=True)
-    return graph
+    return within(records, Searched(others, measure), float(radius), skips_self)

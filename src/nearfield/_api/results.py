@@ -8,8 +8,9 @@ import numpy as np
 
 from nearfield._inputs.numbers import FLOAT32, FLOAT64
 from nearfield._inputs.tables import buffers_of, file_span
-from nearfield._metrics.ranking import against_centers, require_usable
+from nearfield._metrics.ranking import against_centers
 from nearfield._runtime.memory import allocate
+from nearfield._search.failures import require_usable
 from nearfield._search.matrices import fill_matrix
 from nearfield._types import Array, Table
 

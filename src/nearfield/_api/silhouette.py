@@ -13,8 +13,8 @@ from nearfield._inputs.tables import take_rows
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances, warn_if_distances
-from nearfield._metrics.ranking import require_usable, undefined
-from nearfield._search.nearest import profile_of
+from nearfield._search.failures import require_usable, undefined
+from nearfield._search.matrices import profile_of
 from nearfield._types import Array, Table
 
 

@@ -79,7 +79,9 @@ def staged(function: Callable[..., Any], returns: Any = None) -> Callable[..., N
 
         return result(types.StarArgTuple.from_types(kinds)), emit
 
-    return intrinsic(typer)
+    callable_from_kernels = intrinsic(typer)
+    callable_from_kernels.staged_from = function  # which names the code of a kernel that closes over it
+    return callable_from_kernels
 
 
 @staged
@@ -122,7 +124,7 @@ def step(array: Native, axis: int = 0) -> Native:
 
 
 @helper
-def row_at(array: Native, row: int) -> Native:
+def row_at(array: Native, row: Native) -> Native:
     """A pointer to a row's first element."""
     return advance(data(array), row * step(array))
 

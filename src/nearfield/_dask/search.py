@@ -1,7 +1,7 @@
 """Searches on Dask arrays: each chunk of records meets each chunk of the others, and the parts are merged."""
 
+import copy
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from nearfield._inputs.chunked import reduced, row_chunks, rows_from, whole_rows
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.precomputed import SQUARE_ADVICE, is_precomputed, ready_distances, require_square
-from nearfield._metrics.ranking import require_centers, require_usable, undefined
-from nearfield._search.nearest import merge, search, settle, without_self
+from nearfield._metrics.ranking import require_centers
+from nearfield._reductions.nearest import Lists
+from nearfield._search.nearest import ranked, require_defined, without_self
+from nearfield._search.searched import Searched
 from nearfield._types import Array
 
 
@@ -21,18 +23,21 @@ def _search_part(
 ) -> Any:
     with rows_from(**{name: firsts[1], "X": firsts[0]}):
         records, others, measure = bind(chunks, ("X", name), metric, params, Purpose.RANK)
-        index, distance, flagged = search(records, others, measure, min(k, others.shape[0]))
-        if flagged:
-            require_usable(records, others, measure, name)
-            settle(records, others, measure, index, distance, 0)
-    return index + firsts[1], distance, 0
+        index, distance = ranked(records, Searched(others, measure), min(k, others.shape[0]), name, 0)
+    return Lists(index + firsts[1], distance)
 
 
-def _finished(found: Any, first_row: int, skips_self: bool, why: Callable[[int], ValueError]) -> tuple[Array, Array]:
-    index, distance = without_self(found[0].copy(), found[1].copy(), first_row) if skips_self else found[:2]
-    if np.isnan(distance[-1]).any():
-        raise why(first_row + int(np.isnan(distance[-1]).argmax()))
-    return index, distance
+def _merged(k: int, *parts: Lists) -> Lists:
+    """Parts come in the order of their indices, so a stable sort keeps the tie rule. It puts NaN last."""
+    index, distance = map(np.concatenate, zip(*parts, strict=True))
+    order = distance.argsort(axis=0, kind="stable")[:k], np.arange(index.shape[1])
+    return Lists(index[order], distance[order])
+
+
+def _finished(lists: Lists, first_row: int, skips_self: bool, name: str, cause: str) -> Lists:
+    """A task must leave its input as it is, as Dask may run it again."""
+    lists = without_self(copy.deepcopy(lists), first_row) if skips_self else lists
+    return require_defined(lists, name, cause, first_row)
 
 
 def _require_enough(k: int, count: int, name: str) -> None:
@@ -45,10 +50,8 @@ def _search_ready(k: int, is_square: bool, chunk: Array, first_row: int) -> tupl
         records, others, measure = ready_distances(chunk, {}, takes_graph=False)
         if is_square:
             require_square(measure.matrix[:][:, first_row : first_row + len(chunk)], SQUARE_ADVICE)
-        index, distance, flagged = search(records, others, measure, k + is_square)
-        if flagged:
-            require_usable(records, others, measure)
-    return without_self(index, distance, first_row) if is_square else (index, distance)
+        lists = ranked(records, Searched(others, measure), k + is_square, "X", 0)
+    return without_self(lists, first_row) if is_square else lists
 
 
 def _search_ready_chunks(X: Any, params: dict[str, Any], k: int, skips_self: bool) -> tuple[Any, Any]:
@@ -74,16 +77,14 @@ def _search_chunks(X: Any, Y: Any, name: str, metric: Any, params: dict[str, Any
     chunks = row_chunks(Y)
     _require_enough(k, sum(size for *_, size in chunks) - skips_self, name)
     others = [(chunk, first) for chunk, first, size in chunks if size]
-    to = ("any centre" if k == 1 else "two centres") if name == "centers" else f"{k} other record{'s' * (k > 1)}"
-    why = functools.partial(undefined, to=to, cause=measure.undefined)
     how = dask.delayed(
         functools.partial(_search_part, name=name, metric=metric, params=params, k=k + skips_self), traverse=False
     )
     found = []
     for chunk, first, size in row_chunks(X):
         parts = [how((chunk, other), (first, other_first)) for other, other_first in others]
-        merged = reduced(functools.partial(merge, k=k + skips_self), parts)
-        found.append((dask.delayed(_finished)(merged, first, skips_self, why), size))
+        merged = reduced(functools.partial(_merged, k + skips_self), parts)
+        found.append((dask.delayed(_finished)(merged, first, skips_self, name, measure.undefined), size))
     return found, (np.intp, measure.dtype)
 
 

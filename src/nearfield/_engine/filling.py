@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._codegen.staging import advance, call, data, panel_lanes, step
+from nearfield._codegen.staging import advance, data, panel_lanes, step
+from nearfield._engine.packing import pack_rows
 from nearfield._engine.scratch import SCRATCH, divide_scratch
-from nearfield._engine.tile import DISTANCES
+from nearfield._engine.tile import DISTANCES, rows_of, run_tile
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 from nearfield._runtime.tuning import L1_BYTES, PANEL_BYTES, TILE_ROWS
 
@@ -25,23 +26,9 @@ def _fill(
     not_finite = 0
     for first in range(0, count, block):
         lanes = min(block, count - first)
-        source = advance(data(others), first * step(others))
-        call(pack, source, step(others), step(others, 1), lanes, others.shape[1], panels)
-        target = advance(data(out), first)
-        not_finite |= call(
-            tile,
-            panels,
-            lanes,
-            data(rows),
-            step(rows),
-            len(rows),
-            rows.shape[1],
-            given,
-            target,
-            step(out),
-            0,
-            DISTANCES,
-            data(rows),
+        pack_rows(pack, others, first, lanes, panels)
+        not_finite |= run_tile(
+            tile, given, (panels, lanes), rows_of(rows, 0, len(rows)), advance(data(out), first), step(out)
         )
     return not_finite
 
@@ -62,32 +49,18 @@ def _fill_condensed(
     block = room // max(width, 1) * size
     for first in range(0, count, block):
         stop = min(first + block, count)
-        call(pack, advance(data(rows), first * step(rows)), step(rows), 1, stop - first, width, panels)
+        pack_rows(pack, rows, first, stop - first, panels)
         # Rows above this block meet all its panels; then each panel's own rows meet the panels to its right.
         top = 0
         for lane in range(first, stop + size, size):
             height = min(lane, leading) - top
-            above, panel = advance(data(rows), top * step(rows)), advance(panels, (lane - first) * width)
+            above, panel = rows_of(rows, top, height), advance(panels, (lane - first) * width)
             if height > 0 and lane < stop:
                 target = advance(data(out), pairs_before(top, count) + lane - top - 1)
-                call(
-                    tile,
-                    panel,
-                    stop - lane,
-                    above,
-                    step(rows),
-                    height,
-                    width,
-                    given,
-                    target,
-                    count - top - 2,
-                    1,
-                    DISTANCES,
-                    above,
-                )
+                run_tile(tile, given, (panel, stop - lane), above, target, count - top - 2, DISTANCES, above[0], 1)
             if height > 0 and lane > first:
-                lanes, own = min(size, stop - top), advance(panel, -size * width)
-                call(tile, own, lanes, above, step(rows), height, width, given, corner, size, 0, DISTANCES, above)
+                lanes = min(size, stop - top)
+                run_tile(tile, given, (advance(panel, -size * width), lanes), above, corner, size)
                 for i in range(height):
                     target = advance(data(out), pairs_before(top + i, count) - i - 1)
                     for j in range(i + 1, lanes):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from nearfield._codegen import elementary  # noqa: F401  (gives symbolic values NumPy's functions)
 from nearfield._codegen.symbolic import Value
@@ -30,6 +30,18 @@ class Fold(Protocol):
     def __call__(self, term: Callable[[Any, Any, Given], Any], combine: Any = ...) -> Value: ...
 
 
+class Traits(NamedTuple):
+    """What holds for one formula's arithmetic, and lets the engine skip work. A subclass inherits none of it."""
+
+    of_differences: bool = False
+    """term(x, y) is term(x - y, 0), to the last bit."""
+    grows: bool = False
+    """The result grows with each |x - y|, so the formula is its own `floor`."""
+    squares_factor: float | None = None
+    """The result times this is the squared Euclidean distance between the rows times `scales`. With 0, the result is
+    that distance itself."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Formula:
     """distance = root(finish(combine of term(x[k], y[k]) over the columns k)).
@@ -48,10 +60,7 @@ class Formula:
     """
 
     symmetric: ClassVar[bool] = True
-    is_squared_distance: ClassVar[bool] = False
-    """Whether the result is a weighted sum of squared differences, so that means stand in for clusters."""
-    of_differences: ClassVar[bool] = False
-    """Whether term(x, y) is term(x - y, 0), to the last bit."""
+    traits: ClassVar[Traits] = Traits()
     totals: ClassVar[int] = 1
     """How many values `term` returns; `finish` gets as many totals."""
     start: ClassVar[float] = 0
@@ -59,6 +68,13 @@ class Formula:
     """By how many units in the last place `root` may fail to be monotonic."""
     extras: ClassVar[int] = 0
     """Trailing columns of a prepared row that are not folded. `finish` reads them from `given.x` and `given.y`."""
+
+    def __init_subclass__(cls) -> None:
+        cls.traits = vars(cls).get("traits", Traits())
+
+    def scales(self, parameters: Any) -> Any:
+        """See `Traits.squares_factor`."""
+        return 1.0
 
     @property
     def cost(self) -> float:
@@ -97,7 +113,7 @@ class Formula:
     @property
     def floor(self) -> "Formula | None":
         """A formula that never exceeds this one and grows with each |x - y|, which lets a tree skip boxes."""
-        return None
+        return self if self.traits.grows else None
 
     @property
     def squared(self) -> "Formula | None":

@@ -8,7 +8,7 @@ import numpy as np
 from numba import TypingError, from_dtype, types
 
 from nearfield._codegen.control import Pointer, on_stack, when
-from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.staging import data, row_at, staged, step
 from nearfield._codegen.symbolic import FLOATS, Value, integer
 from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
@@ -96,7 +96,7 @@ def distance_of(formula: Formula, preparation: Preparation | None, real: np.dtyp
         _keep((x, y, heap, given))
         return result
 
-    return for_users(distance, (formula, preparation, real))
+    return for_users(distance)
 
 
 @for_users
@@ -151,11 +151,11 @@ def _side_by_side(formula: Formula, real: np.dtype[Any]) -> Callable[..., Native
         row = _contiguous(x, real)
         results, kept = stack_room(data(row)), (-1, real.type(np.inf), -1, real.type(np.inf), False)
         for first in range(0, len(centers), _BATCH):
-            count, others = min(_BATCH, len(centers) - first), advance(data(centers), first * step(centers))
+            count, others = min(_BATCH, len(centers) - first), row_at(centers, first)
             measure(data(row), 0, others, step(centers), count, len(row), data(row), results)
             for at in range(count):
                 kept = _admit(kept, first + at, results[at])
         _keep((row, centers))
         return kept
 
-    return for_users(search, (formula, real))
+    return for_users(search)

@@ -1,6 +1,5 @@
 """A metric bound to its parameters and a dtype: all that a reduction sees of it."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,22 +7,11 @@ import numpy as np
 
 from nearfield._engine.filling import pairs_before
 from nearfield._engine.geometry import Geometry
-from nearfield._engine.packing import pack_routine
-from nearfield._engine.reduction import Reduction
-from nearfield._engine.scratch import scratch
-from nearfield._engine.sweep import READY, sweep_kernel
+from nearfield._engine.reduction import Job, Reduction
+from nearfield._engine.sweep import sweep_ready
 from nearfield._runtime import tuning
 from nearfield._runtime.memory import allocate
-from nearfield._search.tree.building import Tree
 from nearfield._types import Array, Rows, Table
-
-
-def sweep_ready(reduction: Reduction, distances: Array, job: tuple[Any, ...], least: float = -math.inf) -> int:
-    """Run a reduction over a block of distances, raised to `least`. Returns 1 if one was negative or not finite."""
-    pack, floor, state_rows = pack_routine(distances.dtype), np.array([least], distances.dtype), reduction.state_rows
-    return reduction.compiled(sweep_kernel)(
-        pack, READY, 0, floor, distances, distances, job, state_rows, scratch(state_rows), 0
-    )
 
 
 class Measure:
@@ -35,8 +23,6 @@ class Measure:
     is_plain = False
     """Whether working rows are just the records in the working dtype."""
     parallel = True
-    tree_columns = 0
-    """How many columns a tree would split on; 0 if the metric cannot use one."""
     undefined = "the metric is NaN for it"
     """Why a pair of finite rows may have no distance."""
 
@@ -101,18 +87,7 @@ class Measure:
         """Whether `sweep` works without a block of distances."""
         return False
 
-    def may_screen(self, records: int, others: int, k: int = 0) -> bool:
-        return False
-
-    def screened(self, records: Table, others: Rows, k: int = 0, radius: float = 0) -> Rows:
-        """The others, readied for sweeps over all the records, for the `k` nearest or else within the radius."""
-        return others
-
-    def sweep(self, reduction: Reduction, records: Rows, others: Rows, job: tuple[Any, ...]) -> int:
-        """Run a reduction over the (packed) records."""
+    def sweep(self, reduction: Reduction, records: Rows, others: Rows, job: Job, first: int = 0) -> int:
+        """Run a reduction over the (packed) records. The others are numbered from `first`."""
         distances, flag = self.block(records, others)
-        return flag | sweep_ready(reduction, distances, job)
-
-    def sweep_tree(self, reduction: Reduction, records: Array, tree: Tree, job: tuple[Any, ...]) -> int:
-        """The same, skipping the leaves that are beyond the reduction's bound. It needs `tree_columns`."""
-        raise NotImplementedError
+        return flag | sweep_ready(reduction, distances, job, first)

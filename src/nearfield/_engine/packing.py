@@ -12,9 +12,9 @@ from numba import types
 from numpy.typing import NDArray
 
 from nearfield._codegen.control import Cell, Pointer, along_row, loop, loop_while, when
-from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.staging import advance, call, data, row_at, staged, step
 from nearfield._codegen.symbolic import Value, greater, lesser
-from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
+from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel, pointer_type, routine
 from nearfield._runtime.memory import allocate, require_room
 from nearfield._runtime.tuning import PREFETCH_BYTES
 
@@ -97,6 +97,11 @@ def pack_routine(dtype: np.dtype[Any]) -> int:
     return routine(_pack, (real, size, size, size, size, real))
 
 
+@helper
+def pack_rows(pack: int, rows: Native, first: int, count: int, panels: Native) -> None:
+    call(pack, row_at(rows, first), step(rows), step(rows, 1), count, rows.shape[1], panels)
+
+
 def _emit_transpose(rows: Pointer, row_step: Value, count: Value, width: Value, out: Pointer) -> int:
     with loop(0, count, rows.register_lanes) as first:
         strip = strip_of(rows, row_step, first, count)
@@ -128,7 +133,7 @@ def _copy_row(row: Pointer, width: Value, later: Pointer, out: Pointer) -> None:
 def _pick(rows: Native, picks: Native, out: Native) -> None:
     for at in range(len(picks)):
         later = advance(data(rows), picks[min(at + _PICKS_AHEAD, len(picks) - 1)] * step(rows))
-        _copy_row(advance(data(rows), picks[at] * step(rows)), rows.shape[1], later, advance(data(out), at * step(out)))
+        _copy_row(advance(data(rows), picks[at] * step(rows)), rows.shape[1], later, row_at(out, at))
 
 
 @functools.cache

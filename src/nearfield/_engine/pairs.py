@@ -11,7 +11,7 @@ from numba import types
 
 from nearfield._codegen.control import Cell, Pointer, loop, loop_while, when
 from nearfield._codegen.elementary import is_finite
-from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.staging import data, row_at, staged, step
 from nearfield._codegen.symbolic import BOOL, INT32, Value, any_lane, builder, constant, lesser, where
 from nearfield._engine.folding import Evaluation, Read, clamp
 from nearfield._engine.formula import Formula
@@ -50,7 +50,7 @@ def _chunk_totals(
     if not formula.split:
         with loop_while(lambda: first.value + size <= length):
             xs, ys, *rest = ([(row + first.value).load(size) for row in rows] for rows in (x, y, *per_column.values()))
-            if formula.of_differences:  # one square to transpose, not two
+            if formula.traits.of_differences:  # one square to transpose, not two
                 squares = [transposed([*map(Value.__sub__, xs, ys)]), [xs[0].like(0)] * size]
             else:
                 squares = [transposed(xs), transposed(ys)]
@@ -115,13 +115,13 @@ def pairs_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
         not_finite = 0
         for i in range(len(out)):
             not_finite |= emit(
-                advance(data(x), i * step(x)), 0 if crossed else step(x), data(y), step(y), len(y),
-                y.shape[1], data(parameters), advance(data(out), i * step(out)),
+                row_at(x, i), 0 if crossed else step(x), data(y), step(y), len(y),
+                y.shape[1], data(parameters), row_at(out, i),
             )  # fmt: skip
         return not_finite
 
     rows = array_type(dtype)
-    return kernel(pairs, (array_type(dtype, 1), rows, rows, array_type(dtype, writable=True), types.boolean), formula)
+    return kernel(pairs, (array_type(dtype, 1), rows, rows, array_type(dtype, writable=True), types.boolean))
 
 
 @functools.cache
@@ -133,7 +133,7 @@ def listed_routine(formula: Formula, dtype: np.dtype[Any], record_bits: int) -> 
         (x, x_step, y, y_step), evaluation = tables, Evaluation(formula, parameters, width)
         size = (
             x.register_lanes
-            if formula.of_differences and not formula.per_column
+            if formula.traits.of_differences and not formula.per_column
             else min(x.register_lanes, _MOST_LANES)
         )
         with loop(0, count, size) as first:
@@ -158,4 +158,4 @@ def listed_routine(formula: Formula, dtype: np.dtype[Any], record_bits: int) -> 
 
     real, size = pointer_type(dtype), types.intp
     arguments = real, size, pointer_type(np.dtype(np.int64)), size, real, size, real, size, real
-    return routine(listed, arguments, (formula, record_bits))
+    return routine(listed, arguments)

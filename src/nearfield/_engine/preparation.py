@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearfield._codegen.control import Pointer
-from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.staging import data, row_at, staged
 from nearfield._codegen.symbolic import Value
 from nearfield._engine.packing import as_rows
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
@@ -44,11 +44,9 @@ def _prepare_kernel(preparation: Preparation, source: np.dtype[Any], dtype: np.d
 
     def prepare(rows: Native, parameters: Native, out: Native) -> None:
         for i in range(len(rows)):
-            emit(
-                advance(data(rows), i * step(rows)), rows.shape[1], data(parameters), advance(data(out), i * step(out))
-            )
+            emit(row_at(rows, i), rows.shape[1], data(parameters), row_at(out, i))
 
-    return kernel(prepare, (array_type(source), array_type(_FLOAT64, 1), array_type(dtype, writable=True)), preparation)
+    return kernel(prepare, (array_type(source), array_type(_FLOAT64, 1), array_type(dtype, writable=True)))
 
 
 def preparer(

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearfield._codegen.staging import advance, data, panel_lanes, step
-from nearfield._engine.measure import Measure, sweep_ready
+from nearfield._codegen.staging import advance, data, panel_lanes, row_at, step
+from nearfield._engine.measure import Measure
 from nearfield._engine.packing import as_rows
-from nearfield._engine.reduction import Reduction
+from nearfield._engine.reduction import Job, Reduction
 from nearfield._engine.scratch import SCRATCH, divide_scratch, scratch
+from nearfield._engine.sweep import sweep_ready
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.once import cached_property
 from nearfield._types import Array, Table
@@ -71,7 +72,7 @@ class Ready(Measure):
 
 def _gather(matrix: Native, rows: Native, columns: Native, least: float, out: Native) -> None:
     for i in range(len(rows)):
-        source, target = advance(data(matrix), rows[i] * step(matrix)), advance(data(out), i * step(out))
+        source, target = advance(data(matrix), rows[i] * step(matrix)), row_at(out, i)
         for j in range(len(columns)):
             target[j] = max(source[columns[j]], least)
 
@@ -101,18 +102,18 @@ class Lookup(Ready):
     def zip(self, records: RowNumbers, others: RowNumbers, out: Array) -> None:
         out[:] = np.maximum(self.converted[records.array, others.array], self.least)
 
-    def sweep(self, reduction: Reduction, records: RowNumbers, others: RowNumbers, job: tuple[Any, ...]) -> int:
+    def sweep(self, reduction: Reduction, records: RowNumbers, others: RowNumbers, job: Job, first: int = 0) -> int:
         if not (records.run and others.run):
-            return super().sweep(reduction, records, others, job)
+            return super().sweep(reduction, records, others, job, first)
         distances = as_rows(self.matrix[records.run][:, others.run], self.dtype, packed=True)
-        return sweep_ready(reduction, distances, job, self.least)
+        return sweep_ready(reduction, distances, job, first, self.least)
 
 
 def _graph_kernel(reduction: Reduction) -> Kernel:
     start, take, finish = reduction.start, reduction.take, reduction.finish
     assert take
 
-    def sweep_graph(graph: Native, rows: Native, places: Native, job: Native, memory: Native) -> None:
+    def sweep_graph(graph: Native, rows: Native, places: Native, first: int, job: Native, memory: Native) -> None:
         bounds, columns, cells = graph
         spare, state, _ = divide_scratch(memory, data(cells))
         for record in range(0, len(rows), panel_lanes(state)):
@@ -121,11 +122,11 @@ def _graph_kernel(reduction: Reduction) -> Kernel:
             for lane in range(lanes):
                 for at in range(bounds[rows[record + lane]], bounds[rows[record + lane] + 1]):
                     if columns[at] < len(places) and places[columns[at]] >= 0:
-                        take(job, state, record, lane, places[columns[at]], cells[at], spare)
-            finish(job, state, record, lanes, 0, 0, data(cells), spare)
+                        take(job, state, record, lane, first + places[columns[at]], cells[at], spare)
+            finish(job, state, record, lanes, (0, 0, data(cells)), spare)
 
     graph = types.Tuple([_NUMBERS, _NUMBERS, array_type(reduction.dtype, 1)])
-    return kernel(sweep_graph, (graph, _NUMBERS, _NUMBERS, reduction.job, SCRATCH), reduction.name)
+    return kernel(sweep_graph, (graph, _NUMBERS, _NUMBERS, types.intp, reduction.numba_job, SCRATCH))
 
 
 class Graph(Ready):
@@ -150,7 +151,7 @@ class Graph(Ready):
         out[:], out[cells.coords] = np.nan, cells.data
         return 1
 
-    def sweep(self, reduction: Reduction, records: RowNumbers, others: RowNumbers, job: tuple[Any, ...]) -> int:
+    def sweep(self, reduction: Reduction, records: RowNumbers, others: RowNumbers, job: Job, first: int = 0) -> int:
         sweep_graph = reduction.compiled(_graph_kernel)
-        sweep_graph(self._arrays, records.array, others.places, job, scratch(reduction.state_rows))
+        sweep_graph(self._arrays, records.array, others.places, first, job, scratch(reduction.state_rows))
         return 1

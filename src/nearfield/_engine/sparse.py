@@ -18,7 +18,7 @@ from numba import types
 
 from nearfield._codegen.control import Cell, Pointer, along_row, each_set_bit, fold_row, loop, loop_while, when
 from nearfield._codegen.elementary import is_finite
-from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.staging import advance, data, row_at, staged
 from nearfield._codegen.symbolic import FLOATS, INT64, Value, any_lane, constant, integer, lane_bits, lesser, where
 from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
@@ -101,7 +101,7 @@ def summary_kernel(formula: Formula, preparation: Preparation | None) -> Kernel:
             summaries[STORED, i], summaries[EXTRA, i] = count, out[count] if extras else 0
 
     arguments = _REALS, _REALS, _INDICES, _REALS, array_type(REAL, writable=True)
-    return kernel(summarise_rows, arguments, (formula, preparation))
+    return kernel(summarise_rows, arguments)
 
 
 @helper
@@ -145,7 +145,7 @@ def sparse_pairs_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
                 out[i] = np.nan
 
     arguments = _REALS, _ROWS, _ROWS, array_type(dtype, 1, writable=True), array_type(REAL, writable=True)
-    return kernel(sparse_pairs, arguments, formula)
+    return kernel(sparse_pairs, arguments)
 
 
 @functools.cache
@@ -251,10 +251,7 @@ def sparse_fill_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
         for i in range(len(out)):
             record, first = _row(records, i), records[3][i]
             add_shared(given, record, advance(data(keys), first), len(keys) - first, columns, count, total)
-            own, target = (
-                (records[4][SUM, i], records[4][STORED, i], records[4][EXTRA, i]),
-                advance(data(out), i * step(out)),
-            )
+            own, target = ((records[4][SUM, i], records[4][STORED, i], records[4][EXTRA, i]), row_at(out, i))
             doubted, flag = finish_row(given, own, theirs, count, total, target, data(redo))
             not_finite |= flag
             for j in redo[:doubted]:
@@ -264,4 +261,4 @@ def sparse_fill_kernel(formula: Formula, dtype: np.dtype[Any]) -> Kernel:
     by_column = types.Tuple([_INDICES, array_type(REAL), _INDICES, array_type(np.dtype(np.int32), 1), _REALS])
     out, unions = array_type(dtype, writable=True), array_type(REAL, writable=True)
     arguments = _REALS, _ROWS, _INDICES, _ROWS, by_column, out, _REALS, _INDICES, unions
-    return kernel(sparse_fill, arguments, formula)
+    return kernel(sparse_fill, arguments)

@@ -147,9 +147,11 @@ class Sparse(Measure):
         return np.empty((2, records.longest + others.longest + 1))
 
 
-def for_sparse(measure: Measure, records: Table, others: Table) -> Measure:
-    """The form of a measure that takes these tables, one or both of which are sparse."""
-    columns = records.shape[1]
+def for_tables(measure: Measure, records: Table, others: Table) -> Measure:
+    """The form of a measure that takes these tables: adapted to their values, and to sparse rows."""
+    measure, columns = measure.against(records, others), records.shape[1]
+    if not (hasattr(records, "nnz") or hasattr(others, "nnz")):
+        return measure
     if not (isinstance(measure, Tiled) and measure.sparse) or columns <= tuning.NARROW_SPARSE_COLUMNS:
         return Densified(measure, columns)
     stored = min(table.nnz / max(table.shape[0], 1) for table in (records, others) if hasattr(table, "nnz"))

@@ -1,25 +1,27 @@
-"""The loop behind every search: records lie along the lanes, and a reduction folds tile after tile.
+"""The loop behind a plain search: records lie along the lanes, and a reduction folds tile after tile.
 
 A tile's row j holds the results of one panel of records against other row j, so a reduction keeps its
 state per lane and needs no step across lanes. It is compiled once, and meets any metric by address.
 """
 
 import math
+from typing import Any
 
+import numpy as np
 from numba import types
 
 from nearfield._codegen.control import Pointer
-from nearfield._codegen.staging import advance, call, data, panel_lanes, register_lanes, staged, step
+from nearfield._codegen.staging import advance, call, data, panel_lanes, register_lanes, row_at, staged, step
 from nearfield._codegen.symbolic import Value, greater, lane_bits
-from nearfield._engine.reduction import Reduction
-from nearfield._engine.scratch import SCRATCH, divide_scratch
-from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS
+from nearfield._engine.packing import pack_routine, pack_rows
+from nearfield._engine.reduction import Job, Reduction
+from nearfield._engine.scratch import SCRATCH, divide_scratch, scratch
+from nearfield._engine.tile import DISTANCES, KEYS, UNCHECKED_KEYS, rows_of, run_tile
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 from nearfield._runtime.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROWS, TILE_ROWS
+from nearfield._types import Array
 
-READY = 0
-"""In place of a tile routine's address: the records are rows of ready distances, and the parameter is their floor."""
-
+_READY = 0  # in place of a tile's address: the records are rows of ready distances, and the parameter is their floor
 _PATIENCE = 8  # redone groups after which a sweep may give up on keys
 
 
@@ -32,12 +34,9 @@ def _raise_to(row: Pointer, least: Pointer) -> Value:
 
 
 @helper
-def _read_ready(
-    pack: int, records: Native, record: int, lanes: int, first: int, count: int, least: Native, tile: Native
-) -> int:
+def _read_ready(pack: int, cells: Native, steps: Native, lanes: int, count: int, least: Native, tile: Native) -> int:
     """Packing ready distances gives just the layout of a tile. Returns 1 if one is negative or not finite."""
-    source = advance(data(records), record * step(records) + first * step(records, 1))
-    call(pack, source, step(records), step(records, 1), lanes, count, tile)
+    call(pack, cells, steps[0], steps[1], lanes, count, tile)
     bad = 0
     for row in range(count):
         bad |= _raise_to(advance(tile, row * panel_lanes(tile)), least)
@@ -45,26 +44,17 @@ def _read_ready(
 
 
 def sweep_kernel(reduction: Reduction) -> Kernel:
-    """`kernel(pack, tile, root, parameters, records, others, job, state_rows, memory, done)`.
+    """Returns 1 if a result may not be finite.
 
-    It skips the first `done` records, and returns 1 if a result may not be finite. Given a `root` routine it ranks on
-    keys where it can.
+    It skips the first `done` records, and numbers the others from `first`. With a `root` it may rank on keys.
     """
     start, fold, finish = reduction.start, reduction.fold, reduction.finish
 
     def sweep(
-        pack: int,
-        tile: int,
-        root: int,
-        parameters: Native,
-        records: Native,
-        others: Native,
-        job: Native,
-        state_rows: int,
-        memory: Native,
-        done: int,
-    ) -> int:
-        given, ready = data(parameters), tile == READY
+        pack: int, tile: int, root: int, parameters: Native, records: Native, done: int, others: Native, first: int,
+        job: Native, state_rows: int, memory: Native,
+    ) -> int:  # fmt: skip
+        given, ready = data(parameters), tile == _READY
         width, other_count = (0, records.shape[1]) if ready else (records.shape[1], len(others))
         results, panels, room = divide_scratch(memory, given)
         size, half = panel_lanes(given), register_lanes(given)
@@ -77,56 +67,44 @@ def sweep_kernel(reduction: Reduction) -> Kernel:
         for top in range(done, len(records), group):
             count = min(group, len(records) - top)
             if not ready:
-                call(
-                    pack,
-                    advance(data(records), top * step(records)),
-                    step(records),
-                    step(records, 1),
-                    count,
-                    width,
-                    panels,
-                )
+                pack_rows(pack, records, top, count, panels)
             pending_root = root if redone < _PATIENCE + (top - done) // group // 4 else 0
             while True:
                 # One group is enough to find a bad other row, and a bad record has no winner, so it is redone.
                 mode = DISTANCES if not pending_root else UNCHECKED_KEYS if top > done else KEYS
                 for lane in range(0, count, size):
                     start(job, advance(states, lane * state_rows), top + lane, min(size, count - lane))
-                for first in range(0, other_count, SWEEP_ROWS):
-                    rows = min(SWEEP_ROWS, other_count - first)
+                for other in range(0, other_count, SWEEP_ROWS):
+                    rows = min(SWEEP_ROWS, other_count - other)
                     for lane in range(0, count, size):
                         lanes = min(size, count - lane)
                         if ready:
-                            not_finite |= _read_ready(pack, records, top + lane, lanes, first, rows, given, results)
+                            steps = step(records), step(records, 1)
+                            cells = advance(row_at(records, top + lane), other * steps[1])
+                            not_finite |= _read_ready(pack, cells, steps, lanes, rows, given, results)
                         else:
-                            own = ahead = advance(data(others), first * step(others))
-                            if others_stay and first == 0 and step(records, 1) == 1:
-                                ahead = advance(data(records), (top + count + lane - TILE_ROWS) * step(records))
-                            not_finite |= call(
-                                tile, advance(panels, lane * width), half if lanes <= half else size,
-                                own, step(others), rows, width, given, results, size, 0, mode, ahead,
-                            )  # fmt: skip
-                        fold(job, advance(states, lane * state_rows), top + lane, lanes, results, first, rows)
+                            ahead = row_at(others, other)
+                            if others_stay and other == 0 and step(records, 1) == 1:
+                                ahead = row_at(records, top + count + lane - TILE_ROWS)
+                            panel = advance(panels, lane * width), half if lanes <= half else size
+                            own = rows_of(others, other, rows)
+                            not_finite |= run_tile(tile, given, panel, own, results, size, mode, ahead)
+                        fold(job, advance(states, lane * state_rows), top + lane, lanes, results, first + other, rows)
                 sure = True
                 for lane in range(0, count, size):
                     state, lanes = advance(states, lane * state_rows), min(size, count - lane)
-                    sure &= finish(job, state, top + lane, lanes, pending_root, width, given, results)
+                    sure &= finish(job, state, top + lane, lanes, (pending_root, width, given), results)
                 if sure:
                     break
                 pending_root, redone = 0, redone + 1
         return not_finite
 
-    address, rows = types.intp, array_type(reduction.dtype)
-    arguments = (
-        address,
-        address,
-        address,
-        array_type(reduction.dtype, 1),
-        rows,
-        rows,
-        reduction.job,
-        types.intp,
-        SCRATCH,
-        types.intp,
-    )
-    return kernel(sweep, arguments, reduction.name)
+    size, rows, parameters = types.intp, array_type(reduction.dtype), array_type(reduction.dtype, 1)
+    return kernel(sweep, (size, size, size, parameters, rows, size, rows, size, reduction.numba_job, size, SCRATCH))
+
+
+def sweep_ready(reduction: Reduction, distances: Array, job: Job, first: int = 0, least: float = -math.inf) -> Any:
+    """Run a reduction over a block of distances, raised to `least`. Returns 1 if one was negative or not finite."""
+    pack, floor, state_rows = pack_routine(distances.dtype), np.array([least], distances.dtype), reduction.state_rows
+    sweep = reduction.compiled(sweep_kernel)
+    return sweep(pack, _READY, 0, floor, distances, 0, distances, first, job, state_rows, scratch(state_rows))

@@ -10,11 +10,11 @@ from numba import types
 
 from nearfield._codegen.control import Cell, Pointer, first_set_bit, loop, loop_while, on_stack, unpredictably, when
 from nearfield._codegen.elementary import is_finite
-from nearfield._codegen.staging import staged
+from nearfield._codegen.staging import call, row_at, staged, step
 from nearfield._codegen.symbolic import INT32, INT64, Value, any_lane, constant, greater, lane_bits, lesser, where
 from nearfield._engine.folding import Evaluation, Read
 from nearfield._engine.formula import Formula
-from nearfield._runtime.compiler import Native, pointer_type, routine
+from nearfield._runtime.compiler import Native, helper, pointer_type, routine
 from nearfield._runtime.tuning import LINE_BYTES, PREFETCH_BYTES, SCREEN_SPAN, SWEEP_ROWS, TILE_ROWS
 
 UNCHECKED_KEYS, KEYS, DISTANCES = range(3)
@@ -32,7 +32,10 @@ def rows_within(tile: Pointer, count: Value, bound: Value, strictly: bool) -> Va
 
 @contextlib.contextmanager
 def each_within(tile: Pointer, count: Value, bound: Value) -> Iterator[tuple[Value, Value]]:
-    """A loop over the (row, lane) of each cell within `bound`, in order. Only its end is a branch on the data."""
+    """A loop over the (row, lane) of each cell within `bound`, in order.
+
+    It is one flat loop over a list of the rows that have such cells, as nested loops would mispredict on every row.
+    """
     entries, end, at = on_stack(INT64, max(SWEEP_ROWS, SCREEN_SPAN) + 1), Cell(0), Cell(0)
     with loop(0, count) as row:
         lanes = lane_bits((tile + row * tile.panel_lanes).load(tile.panel_lanes) <= bound)
@@ -179,7 +182,23 @@ def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool) -> i
 
     real, size = pointer_type(dtype), types.intp
     arguments = real, size, real, size, size, size, real, real, size, size, size, real
-    return routine(tile, arguments, (formula, lanes_are_x))
+    return routine(tile, arguments)
+
+
+@helper
+def rows_of(array: Native, first: int, count: int) -> Native:
+    """Some rows as the tile takes them: the address of the first, the step to the next, how many, and their width."""
+    return row_at(array, first), step(array), count, array.shape[1]
+
+
+@helper
+def run_tile(
+    tile: int, parameters: Native, panels: Native, rows: Native, out: Native, out_step: int,
+    mode: int = DISTANCES, ahead: Native = None, shrink: int = 0,
+) -> Native:  # fmt: skip
+    """Call the routine at the address `tile`. `panels` is their address and how many lanes they hold."""
+    upcoming = rows[0] if ahead is None else ahead
+    return call(tile, *(panels + rows + (parameters, out, out_step, shrink, mode, upcoming)))
 
 
 @functools.cache
@@ -203,4 +222,4 @@ def root_routine(formula: Formula, dtype: np.dtype[Any]) -> int:
         return emit(keys, count, width, parameters, out)
 
     real = pointer_type(dtype)
-    return routine(root, (real, types.intp, types.intp, real, real), formula)
+    return routine(root, (real, types.intp, types.intp, real, real))

@@ -14,17 +14,14 @@ from nearfield._engine.measure import Measure
 from nearfield._engine.packing import as_rows, pack_routine
 from nearfield._engine.pairs import pairs_kernel
 from nearfield._engine.preparation import Preparation
-from nearfield._engine.reduction import Reduction
+from nearfield._engine.reduction import Job, Reduction
 from nearfield._engine.scratch import scratch
 from nearfield._engine.sweep import sweep_kernel
 from nearfield._engine.tile import root_routine, tile_routine
 from nearfield._runtime import tuning
 from nearfield._runtime.compiler import Kernel
 from nearfield._runtime.once import cached_property
-from nearfield._search.screen import route as screen
-from nearfield._search.tree.building import Tree
-from nearfield._search.tree.walking import floor_routine, pruned_kernel
-from nearfield._types import Array, Rows, Table
+from nearfield._types import Array, Table
 
 
 class Tiled(Measure):
@@ -48,7 +45,6 @@ class Tiled(Measure):
         self.folded = formula.folded_columns(width)
         self.formula, self.prepare, self.undefined = formula, prepare, undefined
         self.symmetric, self.sparse, self.geometry, self.is_plain = formula.symmetric, sparse, geometry, not prepare
-        self.tree_columns = self.folded if formula.floor and not formula.split else 0
         self.parameters = np.ascontiguousarray(parameters, dtype)
         self._is_wide = width >= tuning.WIDE_COLUMNS
         # A few records fill few lanes of a sweep, which only a cheap term on narrow rows can afford.
@@ -61,7 +57,7 @@ class Tiled(Measure):
         return (fill_kernel(self.dtype), pack_routine(self.dtype), tile_routine(self.formula, self.dtype, False))
 
     @cached_property
-    def _sweeping(self) -> tuple[int, int]:
+    def sweeping(self) -> tuple[int, int]:
         return pack_routine(self.dtype), tile_routine(self.formula, self.dtype, not self.symmetric)
 
     @cached_property
@@ -106,45 +102,16 @@ class Tiled(Measure):
     def fuses(self, records: int, others: int) -> bool:
         return records > tuning.FEW_RECORDS or not self._needs_many
 
-    def may_screen(self, records: int, others: int, k: int = 0) -> bool:
-        can_screen = self.geometry.is_euclidean and not self.formula.split
-        return can_screen and screen.is_worth_screening(records, others, self.folded, self.dtype, k)
-
-    def screened(self, records: Table, others: Array, k: int = 0, radius: float = 0) -> Rows:
-        may_screen = self.may_screen(records.shape[0], len(others), k)
-        return screen.screened(self, records, others, k, radius) if may_screen else others
-
-    def sweep(self, reduction: Reduction, records: Array, others: Any, job: tuple[Any, ...]) -> int:
-        done = 0
-        if type(others) is screen.Screen:
-            records = as_rows(records, self.dtype)
-            done, others = others.sweep(reduction, self.formula, self.parameters, records, job), others.rows
-            if done == len(records):
-                return 0
-        if self._needs_many and len(records) <= tuning.FEW_RECORDS:
-            return super().sweep(reduction, as_rows(records, self.dtype), others, job)
-        (pack, tile), state_rows = self._sweeping, reduction.state_rows
+    def sweep(
+        self, reduction: Reduction, records: Array, others: Array, job: Job, first: int = 0, done: int = 0
+    ) -> int:
+        """The first `done` records are left as they are."""
+        if self._needs_many and len(records) <= tuning.FEW_RECORDS and not done:
+            return super().sweep(reduction, as_rows(records, self.dtype), others, job, first)
+        (pack, tile), state_rows = self.sweeping, reduction.state_rows
         root = self._root if reduction.on_keys and len(others) * len(records) > tuning.FEW_ROOTS else 0
-        memory = scratch(self.columns + state_rows)
-        return reduction.compiled(sweep_kernel)(
-            pack, tile, root, self.parameters, records, others, job, state_rows, memory, done
-        )
-
-    def sweep_tree(self, reduction: Reduction, records: Array, tree: Tree, job: tuple[Any, ...]) -> int:
-        floor, queue = floor_routine(self.formula.floor, self.dtype), np.empty(len(tree.boxes), np.int64)
-        memory = scratch(self.columns + reduction.state_rows)
-        return reduction.compiled(pruned_kernel)(
-            *self._sweeping,
-            floor,
-            self.parameters,
-            records,
-            tree.rows,
-            tree.boxes,
-            queue,
-            job,
-            reduction.bound_row,
-            memory,
-        )
+        sweep, memory = reduction.compiled(sweep_kernel), scratch(self.columns + state_rows)
+        return sweep(pack, tile, root, self.parameters, records, done, others, first, job, state_rows, memory)
 
     def changed(self, **attributes: Any) -> Self:
         copy = object.__new__(type(self))
@@ -154,7 +121,7 @@ class Tiled(Measure):
     def without_root(self) -> Self:
         """The measure of the formula's `squared`."""
         copy = self.changed(formula=self.formula.squared, geometry=dataclasses.replace(self.geometry, squares=False))
-        for compiled in ("_filling", "_sweeping", "_pairs", "_root"):
+        for compiled in ("_filling", "sweeping", "_pairs", "_root"):
             vars(copy).pop(compiled, None)
         return copy
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfield._codegen.control import Pointer, along_row, fold_row, when
 from nearfield._codegen.symbolic import FLOATS, INT64, Value, constant, greater, greater_size, lesser, where
-from nearfield._engine.formula import Fold, Formula, Given
+from nearfield._engine.formula import Fold, Formula, Given, Traits
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, preparer
@@ -23,6 +23,8 @@ from nearfield._metrics.minkowski import SquaredEuclidean
 
 @dataclass(frozen=True, kw_only=True)
 class Cosine(SquaredEuclidean):
+    traits = Traits(of_differences=True, grows=True, squares_factor=2.0)
+
     def finish(self, total: Value, given: Given) -> Any:
         return lesser(2, total * 0.5)
 

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfield._engine.measure import Measure
-from nearfield._inputs.checks import real_values
-from nearfield._inputs.frames import labels_of
-from nearfield._inputs.tables import as_numbers
+from nearfield._inputs.checks import real_values, require_finite
+from nearfield._inputs.frames import labels_of, names_of
+from nearfield._inputs.mixed import as_mixed
+from nearfield._inputs.numbers import FLOAT64
+from nearfield._inputs.tables import as_numbers, read
 from nearfield._runtime.once import cached_property
 from nearfield._types import Array, Table
 
@@ -98,6 +100,23 @@ class Setting:
             )
 
 
+def training_numbers(X: Any) -> Table:
+    table = as_numbers(read(X, "X"), "X")
+    if not hasattr(table, "map_blocks"):  # a Dask array, whose bad cells the first pass will find
+        require_finite(table, "X")
+    return table
+
+
+def by_position(params: dict[str, Any], names: Any) -> dict[str, Any]:
+    """With copies of the per-column parameters, in the order of `names`, as later input may be a plain array."""
+    params = dict(params)
+    for name, dimensions in (("w", 1), ("V", 1), ("VI", 2)):
+        if params.get(name) is not None:
+            shaped = np.empty((0, len(names) if names else len(np.atleast_1d(params[name]))))
+            params[name] = Setting([shaped], FLOAT64, Purpose.RANK, names).by_column(params[name], name, dimensions)
+    return params
+
+
 Binder = Callable[[Setting], Measure]
 
 
@@ -136,6 +155,7 @@ class Metric:
     parameters: tuple[str, ...] | None = ()
     """The keyword arguments that it takes; None for any."""
     column_names: tuple[Hashable, ...] | None = None
+    is_for_mixed_tables = False
 
     @cached_property
     def _measures(self) -> dict[Hashable, Measure]:
@@ -143,6 +163,14 @@ class Metric:
 
     def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
         return read_numbers(tables, names)
+
+    def _reordered(self, order: list[int]) -> "Metric":
+        """Of a metric that has `column_names`: the same with its columns in this order."""
+        raise NotImplementedError
+
+    def _learned(self, X: Any, params: dict[str, Any], weights: Array) -> tuple[Any, dict[str, Any]]:
+        """The `metric` argument and parameters that give the same distances whatever batch they meet later."""
+        return self, params
 
     def _bind(self, setting: Setting, **parameters: Any) -> Measure:
         """The measure for a call. It is reused, so only its `against` may depend on the tables' values."""
@@ -164,15 +192,20 @@ class Named(Metric):
         reader: Reader = read_numbers,
         data: str = "real",
         wants_scaling: bool = False,
+        learn: Callable[[Any, dict[str, Any], Array], tuple[Any, dict[str, Any]]] | None = None,
     ) -> None:
         self.name, *self.aliases = names.split()
         self.parameters, self.axioms = tuple(parameters.split()), axioms
         self.formula, self.good_for, self.data = formula, good_for, data
-        self.wants_scaling = wants_scaling
-        self._binder, self._reader = bind, reader
+        self.wants_scaling, self.is_for_mixed_tables = wants_scaling, reader is as_mixed
+        self._binder, self._reader, self._learn = bind, reader, learn
 
     def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
         return self._reader(tables, names)
+
+    def _learned(self, X: Any, params: dict[str, Any], weights: Array) -> tuple[Any, dict[str, Any]]:
+        params = by_position(params, names_of(X))
+        return self._learn(X, params, weights) if self._learn else (self.name, params)
 
     def _bind(self, setting: Setting, **parameters: Any) -> Measure:
         return self._binder(setting, **parameters)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy import ndarray
 
 from nearfield._engine.measure import Measure
-from nearfield._engine.sparse_measure import for_sparse
+from nearfield._engine.sparse_measure import for_tables
 from nearfield._inputs.numbers import working_dtype
-from nearfield._inputs.tables import Sets, is_sparse, match_columns, read, require_same_width
+from nearfield._inputs.tables import Sets, match_columns, read, require_same_width
 from nearfield._metrics.base import Metric, Purpose, Setting
 from nearfield._metrics.registry import BY_NAME, resolve
 from nearfield._types import Rows, Table
@@ -65,14 +65,7 @@ def bind(
             if len(metric._measures) >= _MOST_MEASURES:
                 metric._measures.clear()
             metric._measures[key] = measure
-    if not adapted:
-        return records, others, measure
-    measure = measure.against(records, others)
-    return (
-        records,
-        others,
-        for_sparse(measure, records, others) if is_sparse(records) or is_sparse(others) else measure,
-    )
+    return records, others, for_tables(measure, records, others) if adapted else measure
 
 
 def shortcut(

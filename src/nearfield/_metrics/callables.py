@@ -142,5 +142,8 @@ class FunctionMetric(Metric):
             return table.numbers() if table.holds_numbers() else table.objects()
         return _Objects(table) if isinstance(table, Sets | Words) else table
 
+    def _learned(self, X: Any, params: dict[str, Any], weights: Array) -> tuple[Any, dict[str, Any]]:
+        return self.function, params
+
     def _bind(self, setting: Setting, **parameters: Any) -> Measure:
         return (_Compiled if is_jitted(self.function) else _Called)(self.function, setting, parameters)

@@ -1,21 +1,79 @@
-"""Gower's metric as a fitted object."""
+"""Gower's (1971) metric for mixed columns."""
 
+import functools
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from nearfield._codegen.symbolic import lesser, where
+from nearfield._engine.formula import Formula, Given
+from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import require_finite, sample_weights
-from nearfield._inputs.columns import CATEGORY
+from nearfield._inputs.columns import CATEGORY, RANK, is_period
 from nearfield._inputs.decoding import given_rows
 from nearfield._inputs.frames import names_of
 from nearfield._inputs.mixed import UNCHECKED, Coding, as_mixed, codings_of
-from nearfield._inputs.tables import read
-from nearfield._metrics.base import Metric, Setting
-from nearfield._metrics.incomplete import column_ranges, gower_measure
+from nearfield._inputs.numbers import exact_dtype, map_blocks
+from nearfield._inputs.tables import dense, read
+from nearfield._metrics.base import Binder, Estimated, Metric, Named, Setting
+from nearfield._metrics.incomplete import AXIOMS, is_present, marks, skipping_measure
 from nearfield._metrics.storage import Stored
 from nearfield._types import Array, Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class GowerMean(Formula):
+    """The weighted mean of min(scale |x - y|, cap). For a category the scale is huge. Its cap, and a rank's, is 1."""
+
+    marked: bool = False
+    totals = 2
+    cost = 4
+    per_column = "scale", "cap", "w"
+
+    @property
+    def extras(self) -> int:  # type: ignore[override]
+        return int(self.marked)
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        size = where(is_present(x, y), lesser(abs(x - y) * given.scale, given.cap), 0)
+        return size * given.w, where(is_present(x, y), given.w, 0)
+
+    def finish(self, total: Any, given: Given) -> Any:
+        return total[0] / total[1] + marks(given)
+
+
+def _extremes(block: Any, weights: None, exact: Any) -> tuple[Array, Array]:
+    cells = dense(block).astype(exact)
+    cells[np.isinf(cells)] = np.nan
+    return np.fmin.reduce(cells), np.fmax.reduce(cells)
+
+
+def column_ranges(tables: Sequence[Table], categorical: Sequence[bool]) -> Array:
+    """Each column's greatest finite value less its least; 0 for a category, or a column with one value or none."""
+    exact = exact_dtype(tables)
+    low, high = np.full(tables[0].shape[1], np.inf, exact), np.full(tables[0].shape[1], -np.inf, exact)
+    for least, greatest in map_blocks(functools.partial(_extremes, exact=exact), tables):
+        low, high = np.fmin(low, least), np.fmax(high, greatest)
+    halves = np.where(np.array(categorical, bool) | ~(high > low), 0, high / 2 - low / 2)
+    if (too_wide := halves > np.finfo(np.float64).max / 2).any():
+        raise ValueError(f"column {too_wide.argmax()} spans more than a float64 can hold; rescale it")
+    return 2 * halves.astype(np.float64)
+
+
+def gower_measure(ranges: Array, kinds: Sequence[str], setting: Setting, w: Any = None) -> Measure:
+    """A column with no range is compared for equality."""
+    huge = float(np.finfo(setting.dtype).max)
+    scale = np.minimum(np.divide(1, ranges, out=np.full_like(ranges, huge), where=ranges > 1 / huge), huge)
+    weights = np.ones(setting.columns) if w is None else setting.weights(w, relative=True)
+    is_rank, is_counted = (np.array(list(map(test, kinds)), bool) for test in (RANK.__eq__, is_period))
+    geometry = Geometry(
+        "median or mode", categories=ranges == 0, whole_steps=is_rank | is_counted, column_weights=weights
+    )
+    caps = np.where((ranges == 0) | is_rank, 1, np.inf)
+    return skipping_measure(GowerMean, setting, geometry, [*scale, *caps, *weights])
 
 
 def _positions(listed: Any, names: tuple[Hashable, ...] | None, count: int) -> list[Any]:
@@ -49,6 +107,7 @@ class Gower(Stored, Metric):
     __module__ = "nearfield"
     name = "gower"
     parameters = ("w",)
+    is_for_mixed_tables = True
 
     def __init__(self, ranges: Array, codings: list[Coding], column_names: tuple[Hashable, ...] | None) -> None:
         self._ranges, self._codings, self.column_names = ranges, codings, column_names
@@ -103,3 +162,27 @@ class Gower(Stored, Metric):
 
     def __repr__(self) -> str:
         return f"Gower(<{len(self._ranges)} columns>)"
+
+
+def _named_gower(setting: Setting, w: Any = None) -> Measure:
+    def estimate(tables: list[Table]) -> Binder:
+        kinds = [kind for kind, _ in codings_of(tables[0])]
+        ranges = column_ranges(tables, [kind == CATEGORY for kind in kinds])
+        return functools.partial(gower_measure, ranges, kinds, w=w)
+
+    return Estimated(setting, "the columns' ranges", "metric=Gower.fit(training_records)", estimate)
+
+
+METRICS = (
+    Named(
+        "gower",
+        _named_gower,
+        parameters="w",
+        axioms=AXIOMS,
+        reader=as_mixed,
+        learn=lambda X, params, weights: (Gower.fit(X, sample_weight=weights), params),
+        data="incomplete",
+        formula=r"\text{mean}_\text{present} \{\lvert x - y \rvert / \text{range, or } [x \ne y]\}",
+        good_for="numbers, categories and missing cells together",
+    ),
+)

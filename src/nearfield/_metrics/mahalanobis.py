@@ -1,5 +1,6 @@
-"""The Mahalanobis metric as an object."""
+"""The Mahalanobis metric: as an object, by name, and how it learns."""
 
+import functools
 import numbers
 from collections.abc import Hashable
 from typing import Any, Self
@@ -7,18 +8,36 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfield._api.matrices import cdist
 from nearfield._engine.measure import Measure
+from nearfield._engine.sparse_measure import for_tables
 from nearfield._inputs.checks import real_values, require_finite, sample_weights
 from nearfield._inputs.chunked import Chunked
 from nearfield._inputs.frames import labels_of, names_of
-from nearfield._inputs.numbers import working_dtype
+from nearfield._inputs.numbers import FLOAT64, working_dtype
 from nearfield._inputs.tables import as_numbers, match_columns, read, single_record
-from nearfield._metrics.base import Metric, Purpose, Setting
-from nearfield._metrics.covariance import whitener_of_covariance, whitener_of_inverse
+from nearfield._metrics.base import Binder, Estimated, Metric, Named, Purpose, Setting, training_numbers
+from nearfield._metrics.covariance import moments, whitener_of_covariance, whitener_of_inverse
 from nearfield._metrics.storage import Stored
-from nearfield._metrics.whitened import estimate, rounding_of, whitened_measure
-from nearfield._types import Array
+from nearfield._metrics.whitened import origin_among, whitened_measure
+from nearfield._search.matrices import fill_matrix
+from nearfield._types import Array, Table
+
+
+def _rounding_of(given: Any) -> float:
+    return float(np.finfo(np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64).eps)
+
+
+def _estimate(tables: list[Table], weights: Array | None, shrinkage: float) -> tuple[Array, Array]:
+    """The whitener and the mean."""
+    columns, remedy = tables[0].shape[1], "use Mahalanobis.fit(X, shrinkage=0.1)"
+    count, correlation = sum(table.shape[0] for table in tables), None
+    if count > columns or shrinkage:  # or the answer is known before any work
+        count, mean, deviation, correlation = moments(tables, weights)
+    if correlation is None or not columns or (count <= columns and not shrinkage):
+        raise ValueError(
+            f"the covariance is singular: {count} records are too few for {columns} columns. Add records, or {remedy}."
+        )
+    return whitener_of_covariance(deviation, (1 - shrinkage) * correlation + shrinkage * np.eye(columns), remedy), mean
 
 
 def _square(given: Any, name: str) -> Array:
@@ -59,7 +78,7 @@ class Mahalanobis(Stored, Metric):
     """What rows are whitened about, if not the mean."""
 
     def __init__(self, VI: ArrayLike, *, mean: ArrayLike | None = None) -> None:
-        self._keep(whitener_of_inverse(_square(VI, "VI"), rounding_of(VI)), mean, labels_of(VI))
+        self._keep(whitener_of_inverse(_square(VI, "VI"), _rounding_of(VI)), mean, labels_of(VI))
 
     def _keep(self, whitener: Array, mean: Any, column_names: tuple[Hashable, ...] | None) -> Self:
         self._whitener, self.column_names, self._mean = whitener, column_names, None
@@ -99,7 +118,7 @@ class Mahalanobis(Stored, Metric):
         if not isinstance(table, Chunked):  # from KMeans, which checks it on the workers
             weights = None if sample_weight is None else sample_weights(sample_weight, table.shape[0])
             require_finite(table, "X")
-        return cls.__new__(cls)._keep(*estimate([table], weights, float(shrinkage)), names_of(X))
+        return cls.__new__(cls)._keep(*_estimate([table], weights, float(shrinkage)), names_of(X))
 
     @property
     def VI(self) -> Array:
@@ -124,13 +143,19 @@ class Mahalanobis(Stored, Metric):
         single = single_record(X, "X", self.column_names is not None)
         (table,), _, _ = match_columns([read(X if single is None else single, "X")], self.column_names)
         table = as_numbers(table, "X")
-        distances = cdist(table, self._mean[None], self, dtype=working_dtype(table, table, None))[:, 0]
+        mean, distances = self._mean[None], np.empty(table.shape[0], working_dtype(table, table, None))
+        measure = self._bind(Setting([table, mean], FLOAT64, Purpose.MATRIX))
+        fill_matrix(table, mean, for_tables(measure, table, mean), distances[:, None])
         return distances if single is None else float(distances[0])
 
-    def _about(self, mean: Array, origin: Array) -> Self:
+    def _learned(self, X: Any, params: dict[str, Any], weights: Array) -> tuple[Any, dict[str, Any]]:
+        if self._mean is not None:
+            return self, params
+        table = training_numbers(X)
+        mean = moments([table], weights, correlated=False).mean
         same = type(self).__new__(type(self))._keep(self._whitener, mean, self.column_names)
-        same._origin = origin
-        return same
+        same._origin = origin_among(table)  # a far row would drag the mean away from the rest
+        return same, params
 
     def _reordered(self, order: list[int]) -> Self:
         mean, names = None if self._mean is None else self._mean[order], self.column_names or ()
@@ -146,3 +171,31 @@ class Mahalanobis(Stored, Metric):
 
     def __repr__(self) -> str:
         return f"Mahalanobis(<{len(self._whitener)} columns>)"
+
+
+def _estimated(tables: list[Table]) -> Binder:
+    return functools.partial(whitened_measure, *_estimate(tables, None, 0))
+
+
+def _named_measure(setting: Setting, VI: Any = None) -> Measure:
+    if VI is None:
+        return Estimated(setting, "VI", "VI=, or metric=Mahalanobis.fit(training_records)", _estimated)
+    return whitened_measure(whitener_of_inverse(setting.by_column(VI, "VI", 2), _rounding_of(VI)), None, setting)
+
+
+def _learn(X: Any, params: dict[str, Any], weights: Array) -> tuple[Any, dict[str, Any]]:
+    inverse = params.pop("VI", None)
+    metric = Mahalanobis.fit(X, sample_weight=weights) if inverse is None else Mahalanobis(inverse)
+    return metric._learned(X, params, weights)
+
+
+METRICS = (
+    Named(
+        "mahalanobis mahal mah",
+        _named_measure,
+        parameters="VI",
+        learn=_learn,
+        formula=r"\sqrt{(x - y)^\top \mathit{VI}\, (x - y)}",
+        good_for="correlated columns in different units",
+    ),
+)

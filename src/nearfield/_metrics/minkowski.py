@@ -10,11 +10,11 @@ import numpy as np
 from nearfield._codegen.control import only_where
 from nearfield._codegen.elementary import is_finite, positive_power
 from nearfield._codegen.symbolic import greater_size, where
-from nearfield._engine.formula import Fold, Formula, Given
+from nearfield._engine.formula import Fold, Formula, Given, Traits
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import positive_number
-from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Setting
+from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Setting, training_numbers
 from nearfield._metrics.covariance import moments
 from nearfield._metrics.exact import exact_measure
 from nearfield._types import Array, Table
@@ -22,6 +22,7 @@ from nearfield._types import Array, Table
 _UNDERFLOW_MARGIN = 2.0**20  # above this many smallest normals, terms that underflowed do not matter
 LARGEST_POWER = 1e30  # beyond it, the result is Chebyshev's to the last digit
 _COMPILED_POWERS = 0.5, 1.5, 2.5, 3, 4, 5, 6, 7, 8  # a root and a few products beat a logarithm
+_NORM = Traits(of_differences=True, grows=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,15 +31,14 @@ class Norm(Formula):
 
     weighting: Literal["w", "scale"] | None = None
     """Each term is multiplied by w, or each difference by scale = w^(1/p)."""
-    of_differences = True
+    traits = _NORM
 
     @property
     def per_column(self) -> tuple[str, ...]:
         return (self.weighting,) if self.weighting else ()
 
-    @property
-    def floor(self) -> Formula | None:
-        return self
+    def scales(self, parameters: Array) -> Any:
+        return np.sqrt(parameters) if self.weighting == "w" else parameters if self.weighting else 1.0
 
     def difference(self, x: Any, y: Any, given: Given) -> Any:
         return ((x - y) * given.scale).rounded if self.weighting == "scale" else x - y
@@ -79,6 +79,8 @@ class Norm(Formula):
 
 @dataclass(frozen=True, kw_only=True)
 class Chebyshev(Norm):
+    traits = _NORM
+
     def combine(self, total: Any, term: Any) -> Any:
         return greater_size(total, term)
 
@@ -88,7 +90,7 @@ class Chebyshev(Norm):
 
 @dataclass(frozen=True, kw_only=True)
 class SquaredEuclidean(Norm):
-    is_squared_distance = True
+    traits = _NORM._replace(squares_factor=1.0)
 
     def power(self, size: Any, given: Given) -> Any:
         return size * size
@@ -107,7 +109,7 @@ class SquaredEuclidean(Norm):
 
 @dataclass(frozen=True, kw_only=True)
 class Euclidean(SquaredEuclidean):
-    is_squared_distance = False
+    traits = _NORM._replace(squares_factor=0.0)
     rescaled = Norm.rescaled
 
     @property
@@ -126,6 +128,7 @@ class Minkowski(Norm):
     compiled_p: float | None = None
     scalars = "p", "least_trusted"
     root_ulps = 16
+    traits = _NORM
 
     @property
     def cost(self) -> float:
@@ -219,6 +222,13 @@ def _seuclidean_measure(setting: Setting, V: Any = None) -> Measure:
     return standardised_measure(np.sqrt(variances), setting)
 
 
+def _learn_variances(X: Any, params: dict[str, Any], weights: Array) -> tuple[Any, dict[str, Any]]:
+    if params.get("V") is None:
+        deviations = moments([training_numbers(X)], weights, correlated=False).deviation
+        params["V"] = np.where(deviations > 0, deviations, 1) ** 2  # a constant column keeps its unit
+    return "seuclidean", params
+
+
 METRICS = (
     Named(
         "euclidean euclid eu e l2",
@@ -241,6 +251,7 @@ METRICS = (
         "seuclidean se s",
         _seuclidean_measure,
         parameters="V",
+        learn=_learn_variances,
         formula=r"\sqrt{\sum (x - y)^2 / V}",
         good_for="columns in different units",
     ),

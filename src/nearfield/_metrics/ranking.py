@@ -3,8 +3,6 @@
 from typing import Any
 
 from nearfield._engine.measure import Measure
-from nearfield._engine.ready import Ready
-from nearfield._inputs.checks import require_distances, require_finite
 from nearfield._inputs.tables import single_record
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
@@ -37,18 +35,3 @@ def against_centers(
             f"at least {fewest} {'centre is' if fewest == 1 else 'centres are'} needed; got {others.shape[0]}"
         )
     return records, others, measure, single is not None
-
-
-def undefined(row: int, to: str, cause: str) -> ValueError:
-    return ValueError(f"row {row} of X has no defined distance to {to}: {cause}")
-
-
-def require_usable(
-    records: Table, others: Table, measure: Measure, others_name: str = "centers", infinite_allowed: bool = False
-) -> None:
-    """Some distance was not finite: raise if the input is to blame. A radius may allow infinite ready distances."""
-    if isinstance(measure, Ready):
-        require_distances(measure.matrix, infinite_allowed)
-    else:
-        require_finite(others, "X" if others is records else others_name, missing_allowed=measure.skips_missing)
-        require_finite(records, "X", missing_allowed=measure.skips_missing)

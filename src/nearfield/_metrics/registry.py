@@ -5,14 +5,13 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-from nearfield._metrics import angular, boolean, hamming, incomplete, minkowski, ratios, sphere
-from nearfield._metrics import whitened as mahalanobis
+from nearfield._metrics import angular, boolean, gower, hamming, incomplete, mahalanobis, minkowski, ratios, sphere
 from nearfield._metrics.base import Metric, Named
 from nearfield._metrics.callables import FunctionMetric
 
 METRICS: dict[str, Named] = {
     metric.name: metric
-    for family in (minkowski, mahalanobis, angular, ratios, sphere, incomplete, hamming, boolean)
+    for family in (minkowski, mahalanobis, angular, ratios, sphere, incomplete, gower, hamming, boolean)
     for metric in family.METRICS
 }
 BY_NAME: dict[Any, Metric] = {name: metric for metric in METRICS.values() for name in (metric.name, *metric.aliases)}
@@ -50,3 +49,11 @@ def resolve(metric: Any, parameters: Collection[str] = ()) -> Metric:
     if metric.lower() not in BY_NAME:
         raise unknown("metric", metric, [*BY_NAME, "precomputed"])
     return BY_NAME[metric.lower()]
+
+
+def kind_of(metric: Any) -> str:
+    """What the cells may hold under a `metric` argument, valid or not: the registry's `data`, or "mixed"."""
+    known = BY_NAME.get(metric.lower()) if isinstance(metric, str) else metric
+    return (
+        "mixed" if callable(known) or getattr(known, "is_for_mixed_tables", False) else getattr(known, "data", "real")
+    )

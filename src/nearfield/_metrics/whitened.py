@@ -1,4 +1,4 @@
-"""Mahalanobis distance: its measure, and estimating its parameter."""
+"""Mahalanobis distance: the measure that prepares its rows."""
 
 import functools
 from collections.abc import Callable
@@ -14,8 +14,7 @@ from nearfield._engine.tiled import Tiled
 from nearfield._inputs.checks import all_finite
 from nearfield._inputs.numbers import FLOAT64, exceeds_float64, may_exceed_float64, split_rows
 from nearfield._inputs.tables import dense
-from nearfield._metrics.base import Binder, Estimated, Named, Purpose, Setting
-from nearfield._metrics.covariance import moments, whitener_of_covariance, whitener_of_inverse
+from nearfield._metrics.base import Binder, Purpose, Setting
 from nearfield._metrics.minkowski import Euclidean
 from nearfield._metrics.whitening import ROWS_AT_ONCE, DotProduct, Offsets, WhitenedEuclidean, assembly_kernel
 from nearfield._runtime.memory import allocate
@@ -115,41 +114,3 @@ class _WhitenedDifferences(Whitened):
 
 def whitened_measure(whitener: Array, origin: Array | None, setting: Setting) -> Measure:
     return (_WhitenedDifferences if setting.purpose is Purpose.PAIRED else Whitened)(whitener, origin, setting.dtype)
-
-
-def rounding_of(given: Any) -> float:
-    return float(np.finfo(np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64).eps)
-
-
-def estimate(tables: list[Table], weights: Array | None, shrinkage: float) -> tuple[Array, Array]:
-    """The whitener and the mean."""
-    columns, remedy = tables[0].shape[1], "use Mahalanobis.fit(X, shrinkage=0.1)"
-    count, correlation = sum(table.shape[0] for table in tables), None
-    if count > columns or shrinkage:  # or the answer is known before any work
-        count, mean, deviation, correlation = moments(tables, weights)
-    if correlation is None or not columns or (count <= columns and not shrinkage):
-        raise ValueError(
-            f"the covariance is singular: {count} records are too few for {columns} columns. Add records, or {remedy}."
-        )
-    return whitener_of_covariance(deviation, (1 - shrinkage) * correlation + shrinkage * np.eye(columns), remedy), mean
-
-
-def _estimated(tables: list[Table]) -> Binder:
-    return functools.partial(whitened_measure, *estimate(tables, None, 0))
-
-
-def _named_measure(setting: Setting, VI: Any = None) -> Measure:
-    if VI is None:
-        return Estimated(setting, "VI", "VI=, or metric=Mahalanobis.fit(training_records)", _estimated)
-    return whitened_measure(whitener_of_inverse(setting.by_column(VI, "VI", 2), rounding_of(VI)), None, setting)
-
-
-METRICS = (
-    Named(
-        "mahalanobis mahal mah",
-        _named_measure,
-        parameters="VI",
-        formula=r"\sqrt{(x - y)^\top \mathit{VI}\, (x - y)}",
-        good_for="correlated columns in different units",
-    ),
-)

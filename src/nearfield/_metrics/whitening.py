@@ -18,7 +18,7 @@ from nearfield._codegen.elementary import is_finite
 from nearfield._codegen.staging import advance, data, row_at, staged
 from nearfield._codegen.symbolic import FLOATS, Value, constant, greater, greater_size, where
 from nearfield._engine.folding import Split
-from nearfield._engine.formula import BLUR_SHARE, Fold, Formula, Given
+from nearfield._engine.formula import BLUR_SHARE, Fold, Formula, Given, Traits
 from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import Preparation
 from nearfield._inputs.numbers import FLOAT32, FLOAT64
@@ -70,6 +70,7 @@ class WhitenedEuclidean(Euclidean):
     """`carried` is 1, or 2 for cells that come in two parts. The parameters are the bytes of W in float64."""
 
     extras = 1
+    traits = Traits(of_differences=True, squares_factor=0.0)
 
     @property
     def floor(self) -> Formula:

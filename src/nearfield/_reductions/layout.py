@@ -9,7 +9,7 @@ import numpy as np
 from numba import types
 
 from nearfield._codegen.control import Pointer, along_row, fold_row, when
-from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.staging import advance, data, row_at, staged, step
 from nearfield._codegen.symbolic import Value, constant, lane_numbers, lesser, where
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 
@@ -69,14 +69,12 @@ def _lay_out(
     out: Native,
 ) -> None:
     for i in range(len(out)):
-        profile, own_weights = advance(data(profiles), i * step(profiles)), advance(data(weights), i * step(weights))
+        profile, own_weights = row_at(profiles, i), row_at(weights, i)
         found, walls = (
             (index[0, i], distance[0, i], distance[1, i]),
             (advance(data(reach), index[0, i] * step(reach)), factor),
         )
-        _lay_out_row(
-            profile, own_weights, profiles.shape[1], found, data(places), walls, advance(data(out), i * step(out))
-        )
+        _lay_out_row(profile, own_weights, profiles.shape[1], found, data(places), walls, row_at(out, i))
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -25,18 +25,34 @@ from nearfield._codegen.symbolic import (
     lesser,
     where,
 )
-from nearfield._engine.reduction import Reduction
+from nearfield._engine.reduction import Field, Numbers, Reduction, number_at
 from nearfield._engine.tile import rows_within
-from nearfield._runtime.compiler import Native, array_type, helper
-from nearfield._runtime.tuning import LINE_BYTES, PREFETCH_BYTES
+from nearfield._reductions import reservoir
+from nearfield._reductions.selection import precedes
+from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+from nearfield._runtime.tuning import LINE_BYTES, LONGEST_LIST, PREFETCH_BYTES
+from nearfield._types import Array
 
-MOST_KEPT = 256
-"""Each row that enters a list moves all of it, so beyond this length selecting from a block is faster."""
-_MOST_KEPT_AS_KEYS = 16  # a longer list has a near-tie too often
 _MOST_IN_REGISTERS = 2
 
+Indices = Annotated[Array, Field(np.intp, 2, "result")]
+Distances = Annotated[Array, Field(None, 2, "result")]
 
-class _Lists:
+
+class Lists(NamedTuple):
+    """The nearest rows of some records, as k x records with like strides. An empty place is at infinity."""
+
+    index: Indices  # type: ignore[assignment]
+    distance: Distances
+
+
+def empty_lists(k: int, count: int, dtype: np.dtype[Any]) -> Lists:
+    """Callers take one or two ranks as separate arrays, and more as the columns of one."""
+    order: Any = "C" if k <= 2 else "F"
+    return Lists(np.empty((k, count), np.intp, order), np.empty((k, count), dtype, order))
+
+
+class _State:
     """The state at `start`. A constant `k` unrolls the loops over the ranks."""
 
     def __init__(self, start: Pointer, k: Value | int, one_lane: bool = False) -> None:
@@ -57,7 +73,7 @@ class _Lists:
             with loop(first, stop) as at:
                 visit(at)
 
-    def copy_to(self, other: "_Lists") -> None:
+    def copy_to(self, other: "_State") -> None:
         self.each(0, 2 * self.k + 1, lambda row: other.__setitem__(row, self[row]))
 
     def empty(self, valid: Value) -> None:
@@ -71,7 +87,7 @@ class _Lists:
         """Insert a value in each lane. If rows come `in_order` of index, a tie needs no look at the index."""
         places, last = self.k + 1, self[self.k - 1]
 
-        def precedes(rank: Any) -> Any:
+        def goes_before(rank: Any) -> Any:
             if in_order:
                 return value < self[rank]
             return (value < self[rank]) | ((value == self[rank]) & (place < self[places + rank].bits))
@@ -80,7 +96,7 @@ class _Lists:
         before, pushed = Cell(self[0]), Cell(place.as_float)
 
         def settle(rank: Any) -> None:
-            gives_way, kept, kept_place = precedes(rank), self[rank], self[places + rank]
+            gives_way, kept, kept_place = goes_before(rank), self[rank], self[places + rank]
             is_first = isinstance(rank, int) and rank == 0
             self[rank] = lesser(value if is_first else greater(before.value, value), kept)
             self[places + rank] = where(gives_way, pushed.value, kept_place)
@@ -104,7 +120,7 @@ class _Lists:
         with when(rows != 0):
             self.admit(held.value, held_place.value, in_order)
 
-    def unsure_lanes(self, roots: "_Lists", ulps: Value) -> Value:
+    def unsure_lanes(self, roots: "_State", ulps: Value) -> Value:
         """Where a root needs a rescue, or may have made a tie of keys that differ."""
         unsure, margin = Cell(0), 1 + ulps * float(self[0].limits.eps)
 
@@ -117,16 +133,15 @@ class _Lists:
 
 
 @functools.cache
-def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any, Any]:
-    def lists(start: Pointer, k: Value) -> _Lists:
-        return _Lists(start, fixed or k)
+def _helpers(fixed: int | None) -> tuple[Kernel, Kernel, Kernel, Kernel]:
+    def lists(start: Pointer, k: Value) -> _State:
+        return _State(start, fixed or k)
 
     empty = staged(lambda state, k, lanes: lists(state, k).empty(lanes))
     unsure_lanes = staged(lambda state, k, roots, ulps: lists(state, k).unsure_lanes(lists(roots, k), ulps))
 
-    def emit_fold(
-        state: Pointer, k: Value, lanes: Value, tile: Pointer, first: Value, count: Value, origins: Pointer
-    ) -> None:
+    def emit_fold(state: Pointer, k: Value, lanes: Value, tile: Pointer, numbers: Numbers, count: Value) -> None:
+        in_order = isinstance(numbers, Value)
         stored = own = lists(state, k)
         if fixed:  # a copy that nothing else can touch, which LLVM turns into registers
             own = lists(on_stack(state.element, (2 * fixed + 1) * stored.lanes), k)
@@ -134,9 +149,10 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any, Any]:
 
         def row(at: Value) -> tuple[Value, Value]:
             value = (tile + at * own.lanes).load(own.lanes)
-            return value, (first + at if in_order else origins[first + at]).to(value.bits.element).spread(own.lanes)
+            return value, number_at(numbers, at).to(value.bits.element).spread(own.lanes)
 
-        is_early = first < (lanes * (4 * k if fixed else 1) if in_order else 0)  # most rows change some lane
+        # At first most rows change some lane.
+        is_early = numbers < lanes * (4 * k if fixed else 1) if isinstance(numbers, Value) else count < 0
         with when(is_early), loop(0, count) as at:
             own.admit(*row(at), in_order)
         with when(~is_early):
@@ -153,7 +169,7 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any, Any]:
 
     @staged
     def take_pair(state: Pointer, k: Value, lane: Value, other: Value, distance: Value) -> None:
-        own = _Lists(state + lane, fixed or k, one_lane=True)
+        own = _State(state + lane, fixed or k, one_lane=True)
         with contextlib.nullcontext() if fixed else when(distance <= own[k - 1]):
             own.admit(distance, other.to(distance.bits.element), in_order=False)
 
@@ -179,21 +195,19 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any, Any]:
 
     @helper
     def start(job: Native, state: Native, record: int, lanes: int) -> None:
-        empty(state, len(job[0]), lanes)
+        empty(state, len(job.index), lanes)
 
     @helper
-    def fold(job: Native, state: Native, record: int, lanes: int, tile: Native, first: int, count: int) -> None:
-        fold_tile(state, len(job[0]), lanes, tile, first, count, data(job[-1]))
+    def fold(job: Native, state: Native, record: int, lanes: int, tile: Native, numbers: Native, count: int) -> None:
+        fold_tile(state, len(job.index), lanes, tile, numbers, count)
 
     @helper
     def take(job: Native, state: Native, record: int, lane: int, other: int, distance: float, spare: Native) -> None:
-        take_pair(state, len(job[0]), lane, other, distance)
+        take_pair(state, len(job.index), lane, other, distance)
 
     @helper
-    def finish(
-        job: Native, state: Native, record: int, lanes: int, root: int, width: int, parameters: Native, spare: Native
-    ) -> bool:
-        index, distance, k = job[0], job[1], len(job[0])
+    def finish(job: Native, state: Native, record: int, lanes: int, rooting: Native, spare: Native) -> bool:
+        index, distance, k, (root, width, parameters) = job.index, job.distance, len(job.index), rooting
         if root:
             ulps = call(root, state, (k + 1) * panel_lanes(state), width, parameters, spare)
             if unsure_lanes(state, k, spare, ulps) & ((1 << lanes) - 1):
@@ -203,28 +217,43 @@ def _helpers(fixed: int | None, in_order: bool) -> tuple[Any, Any, Any, Any]:
         write(spare if root else state, state, k, lanes, index_at, distance_at, steps)
         return True
 
-    return start, fold, finish, take
+    return fold, start, finish, take
+
+
+def _merge(index: Native, distance: Native, more_index: Native, more: Native, has_results: Native) -> None:
+    """Count how many of the best k each list gives, and then merge from the back, which needs no spare room."""
+    k = len(index)
+    for row in range(index.shape[1]):
+        own = 0
+        for rank in range(k if has_results[row] else 0):
+            own += precedes(distance[own, row], index[own, row], more[rank - own, row], more_index[rank - own, row])
+        new = k - own
+        while new:
+            if own and precedes(
+                more[new - 1, row], more_index[new - 1, row], distance[own - 1, row], index[own - 1, row]
+            ):
+                own -= 1
+                index[own + new, row], distance[own + new, row] = index[own, row], distance[own, row]
+            else:
+                new -= 1
+                index[own + new, row], distance[own + new, row] = more_index[new, row], more[new, row]
+
+
+@functools.cache
+def _merge_kernel(dtype: np.dtype[Any]) -> Kernel:
+    lists = [array_type(each, writable=True) for each in (np.dtype(np.intp), dtype)]
+    return kernel(_merge, (*lists, *lists, array_type(np.dtype(bool), 1)))
+
+
+def _merge_lists(lists: Lists, more: Lists, has_results: Array) -> None:
+    _merge_kernel(lists.distance.dtype)(*lists, *more, has_results)
 
 
 @functools.lru_cache(maxsize=256)
-def nearest_reduction(k: int, dtype: np.dtype[Any], in_order: bool = True) -> Reduction:
-    """The job is (index, distance), each k x records with like strides. An empty place is at infinity.
-
-    Unless the others come `in_order`, a third array gives the index of each.
-    """
-    fixed, index = k if k <= _MOST_IN_REGISTERS else None, np.dtype(np.intp)
-    job = [array_type(index, writable=True), array_type(dtype, writable=True), array_type(index, 1)]
-    start, fold, finish, take = _helpers(fixed, in_order)
-    return Reduction(
-        f"nearest {fixed} {in_order}",
-        dtype,
-        start,
-        fold,
-        finish,
-        types.Tuple(job[:2] if in_order else job),
-        state_rows=2 * k + 1,
-        bound_row=k - 1,
-        on_keys=k <= _MOST_KEPT_AS_KEYS,
-        take=take,
-        keeps=k,
-    )
+def nearest_reduction(k: int, dtype: np.dtype[Any]) -> Reduction:
+    declared: dict[str, Any] = {"bound": "k-th nearest", "k": k, "splits_others": True, "merge": _merge_lists}
+    if k > LONGEST_LIST:
+        helpers = reservoir.fold, reservoir.start, reservoir.finish, reservoir.take
+        return Reduction(Lists, dtype, *helpers, state_rows=reservoir.state_rows(k), **declared)
+    helpers = _helpers(k if k <= _MOST_IN_REGISTERS else None)
+    return Reduction(Lists, dtype, *helpers, bound_row=k - 1, state_rows=2 * k + 1, on_keys=True, **declared)

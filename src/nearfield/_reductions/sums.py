@@ -1,7 +1,7 @@
 """Keep each record's weighted sum of distances to each cluster, in float64, leaving out its own row."""
 
 import functools
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -9,8 +9,21 @@ from numba import types
 from nearfield._codegen.control import Cell, Pointer, loop, when
 from nearfield._codegen.staging import advance, data, staged, step
 from nearfield._codegen.symbolic import FLOATS, Value, across_lanes, constant, lane_numbers, where
-from nearfield._engine.reduction import Reduction, always_sure, no_state
-from nearfield._runtime.compiler import Native, array_type, helper
+from nearfield._engine.reduction import Field, Reduction
+from nearfield._runtime.compiler import Native, helper
+from nearfield._types import Array
+
+
+class Sums(NamedTuple):
+    """The records are a run of the others, with these `numbers`."""
+
+    labels: Annotated[Array, Field(np.intp)]
+    weights: Annotated[Array, Field(np.float64)]
+    numbers: Annotated[Array, Field(np.intp, 1, "of records")]
+    sums: Annotated[Array, Field(np.float64, 2, "result")]
+    """Clusters x records. It is added to."""
+    mirrored: Annotated[Array, Field(np.float64)]
+    """Unless empty, it gathers each other row's weighted sum of distances to the records, to spare half the pairs."""
 
 
 def _emit(tile: Pointer, lanes: Value, count: Value, own_row: Value, others: Any, sums: Any, mirror: Any) -> None:
@@ -42,20 +55,12 @@ _add_tile = staged(_emit, types.none)
 
 @helper
 def _fold(job: Native, state: Native, record: int, lanes: int, tile: Native, first: int, count: int) -> None:
-    labels, weights, offset, sums, mirrored = job
-    others = advance(data(labels), first), advance(data(weights), first)
-    mirror = advance(data(weights), offset + record), advance(data(mirrored), first), len(mirrored) > 0
-    _add_tile(tile, lanes, count, offset + record - first, others, (advance(data(sums), record), step(sums)), mirror)
+    own, sums = job.numbers[record], (advance(data(job.sums), record), step(job.sums))
+    others = advance(data(job.labels), first), advance(data(job.weights), first)
+    mirror = advance(data(job.weights), own), advance(data(job.mirrored), first), len(job.mirrored) > 0
+    _add_tile(tile, lanes, count, own - first, others, sums, mirror)
 
 
 @functools.cache
 def sums_reduction(dtype: np.dtype[Any]) -> Reduction:
-    """The job is (labels, weights, offset, sums, mirrored). The records are the others from `offset` on.
-
-    `sums` is clusters x records, and is added to. Unless `mirrored` is empty, it gathers each other row's
-    weighted sum of distances to the records, which spares a symmetric metric half its pairs.
-    """
-    real = np.dtype(np.float64)
-    sums, mirrored = array_type(real, writable=True), array_type(real, 1, writable=True)
-    job = types.Tuple([array_type(np.dtype(np.intp), 1), array_type(real, 1), types.intp, sums, mirrored])
-    return Reduction("sums", dtype, no_state, _fold, always_sure, job)
+    return Reduction(Sums, dtype, _fold)

@@ -6,16 +6,27 @@ min(d - d1, 0) whichever medoid goes, and by a further clip(d - d1, 0, d2 - d1) 
 """
 
 import functools
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from nearfield._codegen.control import Cell, Pointer, loop
 from nearfield._codegen.staging import advance, data, staged, step
 from nearfield._codegen.symbolic import Value, greater, lesser
-from nearfield._engine.reduction import Reduction, always_sure, no_state
-from nearfield._runtime.compiler import Native, array_type, helper
+from nearfield._engine.reduction import Field, Reduction
+from nearfield._runtime.compiler import Native, helper
+from nearfield._types import Array
+
+
+class Swaps(NamedTuple):
+    """The candidates lie along the lanes, and the other four fields describe the records."""
+
+    changes: Annotated[Array, Field(np.float64, 2, "result")]
+    """A row for each medoid and a last one that applies to all, in whole panels of columns."""
+    labels: Annotated[Array, Field(np.intp)]
+    nearest: Annotated[Array, Field()]
+    second: Annotated[Array, Field()]
+    weights: Annotated[Array, Field(np.float64)]
 
 
 @staged
@@ -32,7 +43,7 @@ def _add(tile: Pointer, count: Value, records: Any, shared: Pointer, own: Pointe
 
 @helper
 def _fold(job: Native, state: Native, record: int, lanes: int, tile: Native, first: int, count: int) -> None:
-    labels, nearest, second, weights, changes = job
+    changes, labels, nearest, second, weights = job
     records = (
         advance(data(labels), first),
         advance(data(nearest), first),
@@ -45,10 +56,4 @@ def _fold(job: Native, state: Native, record: int, lanes: int, tile: Native, fir
 
 @functools.cache
 def swaps_reduction(dtype: np.dtype[Any]) -> Reduction:
-    """The candidates lie along the lanes. The job is (labels, nearest, second, weights, changes).
-
-    `changes` has a row for each medoid and a last one that applies to all, and whole panels of columns.
-    """
-    real, distances = np.dtype(np.float64), array_type(dtype, 1)
-    job = array_type(np.dtype(np.intp), 1), distances, distances, array_type(real, 1), array_type(real, writable=True)
-    return Reduction("swaps", dtype, no_state, _fold, always_sure, types.Tuple(job))
+    return Reduction(Swaps, dtype, _fold)

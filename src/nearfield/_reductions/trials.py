@@ -1,16 +1,29 @@
 """For k-means++: what each candidate would make of every record's distance to its nearest centre."""
 
 import functools
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from nearfield._codegen.control import Pointer, loop
-from nearfield._codegen.staging import advance, data, staged, step
+from nearfield._codegen.staging import advance, data, row_at, staged, step
 from nearfield._codegen.symbolic import Value, lane_numbers, lesser, where
-from nearfield._engine.reduction import Reduction, always_sure, no_state
-from nearfield._runtime.compiler import Native, array_type, helper
+from nearfield._engine.reduction import Field, Reduction
+from nearfield._runtime.compiler import Native, helper
+from nearfield._types import Array
+
+
+class Trials(NamedTuple):
+    """A record's cost is its weight times its distance times `unit`, and that is `squared` if so."""
+
+    closest: Annotated[Array, Field(None, 1, "of records")]
+    weights: Annotated[Array, Field(np.float64, 1, "of records")]
+    unit: Annotated[float, Field(np.float64, 0)]
+    squared: Annotated[bool, Field(np.bool_, 0)]
+    trials: Annotated[Array, Field(None, 2, "result")]
+    """min(distance, closest), as candidates x records."""
+    totals: Annotated[Array, Field(np.float64, 2)]
+    """Gathers the costs, as candidates x a panel's lanes."""
 
 
 @staged
@@ -29,17 +42,9 @@ def _fold(job: Native, state: Native, record: int, lanes: int, tile: Native, fir
     closest, weights, unit, squared, trials, totals = job
     own = advance(data(closest), record), advance(data(weights), record)
     out = advance(data(trials), first * step(trials) + record), step(trials)
-    _try(tile, lanes, count, own, (unit, squared), out, advance(data(totals), first * step(totals)))
+    _try(tile, lanes, count, own, (unit, squared), out, row_at(totals, first))
 
 
 @functools.cache
-def seeding_reduction(dtype: np.dtype[Any]) -> Reduction:
-    """The job is (closest, weights, unit, squared, trials, totals).
-
-    `trials` gets min(distance, closest) as candidates x records. `totals`, candidates x a panel's lanes, gathers
-    the weighted costs: that times `unit`, and `squared` if so.
-    """
-    real = np.dtype(np.float64)
-    inputs = array_type(dtype, 1), array_type(real, 1), types.float64, types.boolean
-    job = types.Tuple([*inputs, array_type(dtype, writable=True), array_type(real, writable=True)])
-    return Reduction("seeding", dtype, no_state, _fold, always_sure, job)
+def trials_reduction(dtype: np.dtype[Any]) -> Reduction:
+    return Reduction(Trials, dtype, _fold)

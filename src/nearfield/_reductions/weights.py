@@ -111,7 +111,7 @@ def _weights_kernel(whole_power: int | None, dtype: np.dtype[Any]) -> Kernel:
         return emit(data(distances), step(distances), len(out), out.shape[1], data(out), q, on_zero)
 
     arguments = array_type(dtype), array_type(dtype, writable=True), types.float64, types.float64
-    return kernel(weights, arguments, whole_power)
+    return kernel(weights, arguments)
 
 
 def weigh(q: float, on_zero: str, distances: Array, out: Array | None = None) -> int:

@@ -1,9 +1,10 @@
 """The one place that calls Numba's compiler, and the owner of its options."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable, Iterator
-from types import FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -42,18 +43,17 @@ def helper(function: _Function) -> _Function:
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def kernel(function: Kernel, arguments: tuple[Any, ...], variant: object = "") -> Kernel:
+def kernel(function: Kernel, arguments: tuple[Any, ...]) -> Kernel:
     """Compile `function` for Python to call. It releases the GIL.
 
     The result skips Numba's dispatch, so the caller must pass the dtypes and layouts in `arguments`.
-    The repr of `variant` must tell apart everything that `function` closes over.
     """
-    return cast(Kernel, _compile(function, arguments, variant, nogil=True).entry_point)
+    return cast(Kernel, _compile(function, arguments, nogil=True).entry_point)
 
 
-def routine(function: Kernel, arguments: tuple[Any, ...], variant: object = "") -> int:
+def routine(function: Kernel, arguments: tuple[Any, ...]) -> int:
     """Compile `function` for kernels to call, and return its address."""
-    compiled = _compile(function, arguments, variant, **_if_known(no_cpython_wrapper=True))
+    compiled = _compile(function, arguments, **_if_known(no_cpython_wrapper=True))
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
@@ -67,15 +67,38 @@ def implements(function: Kernel, inline: str = "never") -> Callable[[_Function],
     return overload(function, jit_options=_FOR_USERS, inline=inline, strict=False)
 
 
-def for_users(function: _Function, variant: object = "") -> _Function:
+def for_users(function: _Function) -> _Function:
     """Let such implementations call `function`. Cached code links by name, so each variant gets its own."""
-    function.__qualname__ = _name_of(function, variant)
+    function.__qualname__ = _name_of(function)
     return cast(_Function, register_jitable(**_FOR_USERS)(function))
 
 
-def _name_of(function: Kernel, variant: object) -> str:
-    identity = repr((function.__module__, function.__qualname__, variant))
-    return f"{function.__name__.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+def _identity(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """What decides the code that `value` gives: for a function, its name, its bytecode and all that it closes over."""
+    value = getattr(value, "staged_from", value)
+    if id(value) in within:
+        return "itself"
+    if isinstance(value, FunctionType):
+        parts = [value.__code__, *(cell.cell_contents for cell in value.__closure__ or ()), value.__defaults__]
+        return value.__module__, _identity(parts, (*within, id(value)))
+    if isinstance(value, CodeType):
+        return value.co_qualname, value.co_code, value.co_names, _identity(value.co_consts)
+    if isinstance(value, functools.partial):
+        return _identity([value.func, value.args, list(value.keywords.items())], within)
+    if isinstance(value, MethodType):
+        return _identity([value.__func__, value.__self__], within)
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, list | tuple):
+        return [_identity(each, within) for each in value]
+    if " at 0x" in repr(value):
+        raise TypeError(f"compiled code cannot close over {value!r}, whose repr does not say what it is")
+    return repr(value)
+
+
+def _name_of(function: Kernel, arguments: tuple[Any, ...] = ()) -> str:
+    digest = hashlib.sha256(repr(_identity([function, arguments])).encode()).hexdigest()
+    return f"{function.__name__.strip('_')}_{digest[:16]}"
 
 
 @contextlib.contextmanager
@@ -90,8 +113,8 @@ def _jit_enabled() -> Iterator[None]:
         numba.config.DISABLE_JIT = disabled
 
 
-def _compile(function: Kernel, arguments: tuple[Any, ...], variant: object, **options: bool) -> Any:
-    name = _name_of(function, (arguments, variant))
+def _compile(function: Kernel, arguments: tuple[Any, ...], **options: bool) -> Any:
+    name = _name_of(function, arguments)
     with compiler_lock:
         if name not in _compiled:
             with _jit_enabled():

@@ -68,6 +68,12 @@ FEW_PAIRS = 10
 FEW_RECORDS = 3
 """So few records would leave most lanes of a search idle."""
 
+LONGEST_LIST = 16
+"""Up to this many nearest are kept in order as they come. More are collected, and sorted at the end."""
+
+MOST_OTHERS = 1 << 30
+"""Rows in one search: beside float32 distances, lanes hold 32-bit indices."""
+
 LEAF_ROWS = 32
 TREE_COLUMNS = 12
 """Searches go through a k-d tree with leaves of that many rows up to this many columns."""

@@ -1,82 +1,74 @@
-"""How a sweep over two whole tables is cut up: by records, by others, or through a tree."""
+"""The one driver: it asks for the route, splits the work over threads and merges it, for any reduction."""
 
-from collections.abc import Iterator
+import functools
+import threading
+from collections.abc import Callable
 
-from nearfield._engine.measure import Measure
-from nearfield._inputs.checks import all_finite
-from nearfield._runtime import tuning
-from nearfield._runtime.blocks import row_blocks, splits_records
-from nearfield._runtime.memory import fits_in_memory
-from nearfield._runtime.options import thread_count
-from nearfield._search.matrices import resident
-from nearfield._search.tree.building import Tree, build_tree
-from nearfield._types import Table
+import numpy as np
 
-_MOST_OTHERS = 1 << 30  # beside float32 distances, lanes hold 32-bit indices
+from nearfield._engine.reduction import Job, Reduction
+from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
+from nearfield._runtime.tuning import BLOCK_BYTES
+from nearfield._search.route import Run
+from nearfield._search.searched import WHOLE, Searched
+from nearfield._types import Array, Table
 
+Sweep = Callable[[Job], int]
+"""Runs a job for one block of records against one part of the others. Returns 1 if a distance may not be finite."""
 
-def record_blocks(
-    records: Table, other_count: int, measure: Measure, fused: bool = True, result_bytes: int = 0
-) -> list[slice]:
-    count, row_bytes = records.shape[0], measure.temporary_bytes(records) + result_bytes
-    if not (fused and measure.fuses(count, other_count)):
-        row_bytes += min(other_count * measure.dtype.itemsize, tuning.BLOCK_BYTES // 16)
-    return row_blocks(count, (other_count + 8) * measure.pair_ns + measure.row_ns, row_bytes)
+Visit = Callable[[slice | Array, Sweep, bool], int]
+"""`visit(the block's records, sweep, whether the part is all the others)`, on any thread. Returns what `sweep` does."""
 
 
-def other_parts(
-    records: Table, others: Table, measure: Measure, fused: bool = True, k: int = 0
-) -> tuple[list[slice], bool]:
-    """Parts of the others, and whether threads share them out rather than the records. `k` is 0 for a radius."""
-    count, other_count = records.shape[0], others.shape[0]
-    fused, row_bytes = fused and measure.fuses(count, other_count), measure.temporary_bytes(others)
-    # Rounded rows are small enough for each thread to read them all for a panel of records.
-    is_screened = (
-        fused and count >= tuning.PANEL_BYTES // 4 * thread_count() and measure.may_screen(count, other_count, k)
-    )
-    row_bytes += is_screened * measure.columns * tuning.DIGIT_BITS[-1] // 8
-    if is_screened or splits_records(count, other_count):
-        size = min(tuning.RESIDENT_BYTES // row_bytes + 1 if row_bytes else _MOST_OTHERS, _MOST_OTHERS)
-        size = min(size, int(tuning.PATIENCE_NS / (tuning.PANEL_BYTES // 4 * measure.pair_ns)) + 1)
-        size = size if fused else min(size, tuning.RESIDENT_BYTES // tuning.PANEL_BYTES)
-        return [slice(start, start + size) for start in range(0, other_count, size)], False
-    row_bytes += 0 if fused else count * measure.dtype.itemsize
-    return row_blocks(other_count, max(count, 4) * measure.pair_ns + measure.row_ns, row_bytes), True
+def each_block(
+    records: Table, others: Searched, reduction: Reduction, visit: Visit,
+    radius: float = 0, record_bytes: int = 0, half: bool = False,
+) -> int:  # fmt: skip
+    """Visit every pair once. If `half`, the records are the others, and a pair may come in one direction only."""
+    measure = others.measure
+    parts, shares_parts = others.parts(records, reduction)
+    record_bytes += measure.temporary_bytes(records)
+
+    def of_block(run: Run, block: slice) -> int:
+        is_sorted = run.order is not None
+        numbers = slice(run.first + block.start, run.first + block.stop)
+        rows = run.table[block] if is_sorted else measure.rows(run.table[block], True)
+        route = run.route.part(slice(0, numbers.stop)) if half else run.route
+        sweep = functools.partial(route.sweep, reduction, rows)
+        return visit(numbers if run.order is None else run.order[block] + run.first, sweep, len(parts) == 1)
+
+    def of_part(part: slice) -> bool:
+        flags = []
+        for run in others.route(records, reduction, radius, part).runs(records):
+            count, route = run.table.shape[0], run.route
+            unfused = 0 if measure.fuses(count, route.count) else route.count * measure.dtype.itemsize
+            # Where blocks grow longer towards the end, they are small, so that the threads finish together.
+            row_bytes = max(record_bytes + min(unfused, BLOCK_BYTES // 16), half * BLOCK_BYTES // 256)
+            blocks = (
+                [slice(0, count)] if shares_parts else row_blocks(count, route.record_ns + measure.row_ns, row_bytes)
+            )
+            flags += threads.run(functools.partial(of_block, run), blocks, measure.parallel)
+        return any(flags)
+
+    return int(any(threads.run(of_part, parts or [WHOLE], shares_parts and measure.parallel)))
 
 
-def tree_of(others: Table, count: int, measure: Measure) -> Tree | None:
-    """A tree of the others, if one would repay its building for `count` records."""
-    columns, other_count = measure.tree_columns, others.shape[0]
-    if not (0 < columns <= tuning.TREE_COLUMNS and 0 < other_count <= _MOST_OTHERS):
-        return None
-    too_few = min(count, other_count) * measure.pair_ns < tuning.TREE_ROW_NS * (
-        1 + min(count, other_count) / max(count, other_count)
-    )
-    if too_few or other_count < tuning.LEAF_ROWS << (columns + 1):
-        return None
-    if not fits_in_memory(other_count * (3 * measure.columns * measure.dtype.itemsize + 16)):
-        return None
-    rows = resident(others, measure)
-    return build_tree(rows, columns) if all_finite(rows) else None
+def reduce(
+    records: Table, others: Searched, reduction: Reduction, job: Job, record_bytes: int = 0, half: bool = False
+) -> int:
+    """Do a job for all the records. Returns 1 if a distance may not have been finite."""
+    lock, has_results = threading.Lock(), np.zeros(records.shape[0] * bool(reduction.merge), bool)
 
+    def visit(rows: slice | Array, sweep: Sweep, is_whole: bool) -> int:
+        own = reduction.of_records(job, rows, afresh=not is_whole)
+        flag = sweep(own)
+        if not is_whole and reduction.merge:
+            with lock:
+                reduction.merge(reduction.of_records(job, rows), own, has_results[rows])
+                has_results[rows] = True
+        elif not isinstance(rows, slice):
+            reduction.put_back(job, rows, own)
+        return flag
 
-def sorted_runs(records: Table, others: Table, tree: Tree, measure: Measure) -> Iterator[tuple[slice, Tree | None]]:
-    """Runs of records, each sorted so that a panel holds neighbours; None for a run that is not finite."""
-    if records is others:
-        yield slice(0, records.shape[0]), tree
-        return
-    size = tuning.RESIDENT_BYTES // 4 // tree.rows[0].nbytes
-    for start in range(0, records.shape[0], size):
-        run = slice(start, min(start + size, records.shape[0]))
-        rows = resident(records[run], measure)
-        yield run, build_tree(rows, measure.tree_columns) if all_finite(rows) else None
-
-
-def tree_blocks(count: int, tree: Tree, measure: Measure) -> list[slice]:
-    """The share of the others that a record meets is unknown, so it is taken to grow with the columns.
-
-    Blocks stay short enough for Ctrl-C even if it is all of them.
-    """
-    met = min(len(tree.rows), tuning.LEAF_ROWS << (measure.tree_columns + 4))
-    worst_ns = len(tree.rows) * measure.pair_ns * tuning.LONGEST_BLOCK_NS / tuning.PATIENCE_NS
-    return row_blocks(count, max(4 * met * measure.pair_ns, min(worst_ns, tuning.LONGEST_BLOCK_NS / 32)))
+    return each_block(records, others, reduction, visit, getattr(job, "radius", 0), record_bytes, half)

@@ -111,3 +111,10 @@ def fill_paired(records: Table, others: Table, measure: Measure, out: Array) -> 
     row_bytes = measure.temporary_bytes(records) + measure.temporary_bytes(others)
     threads.run(fill, row_blocks(len(out), row_ns, row_bytes), measure.parallel)
     return None
+
+
+def profile_of(row: int, records: Table, others: Table, measure: Measure) -> Array:
+    """One record's distance to each of the others."""
+    profile = np.empty((1, others.shape[0]), measure.dtype)
+    fill_matrix(records[row : row + 1], others, measure, profile)
+    return profile[0]

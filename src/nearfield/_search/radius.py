@@ -11,14 +11,14 @@ import numpy as np
 from nearfield._engine.measure import Measure
 from nearfield._engine.ready import Ready
 from nearfield._engine.tiled import Tiled
-from nearfield._reductions.radius import _reduction
+from nearfield._reductions.radius import pairs_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.memory import fits_in_memory, free_memory, require_room
 from nearfield._runtime.once import imported
-from nearfield._search.driver import other_parts, record_blocks, sorted_runs, tree_blocks, tree_of
-from nearfield._search.matrices import resident
-from nearfield._search.tree.building import Tree
+from nearfield._search.driver import Sweep, each_block
+from nearfield._search.failures import require_usable
+from nearfield._search.searched import Searched
 from nearfield._types import Array, Table
 
 _HIT_BYTES = 36  # a pair in its block, with room to spare, and in the result
@@ -29,11 +29,11 @@ _INDEX, _PLACE = np.dtype(np.intp), np.dtype(np.int32)
 
 def largest_within(radius: float, measure: Measure) -> float:
     """The greatest distance that does not exceed the radius. A ready one that is infinite is beyond any."""
-    dtype = measure.dtype
-    radius = min(radius, float(np.finfo(dtype).max)) if isinstance(measure, Ready) else radius
+    real = measure.dtype.type
+    radius = min(radius, float(np.finfo(real).max)) if isinstance(measure, Ready) else radius
     with np.errstate(over="ignore"):
-        rounded = dtype.type(radius)
-    return float(rounded if float(rounded) <= radius else np.nextafter(rounded, dtype.type(-np.inf)))
+        rounded = real(radius)
+    return float(rounded if float(rounded) <= radius else np.nextafter(rounded, real(-np.inf)))
 
 
 def for_threshold(measure: Measure, radius: float) -> tuple[Measure, float]:
@@ -48,7 +48,7 @@ def for_threshold(measure: Measure, radius: float) -> tuple[Measure, float]:
     return measure.without_root(), float(key)
 
 
-class Hits(NamedTuple):
+class _Hits(NamedTuple):
     """One block's pairs. Records are numbered within the block, and `rows` says which they are."""
 
     rows: Array
@@ -57,84 +57,43 @@ class Hits(NamedTuple):
     distances: Array
 
 
-Pending = Callable[[], Hits]
-"""Gives a block's pairs, by sweeping it again if they were only counted."""
-
-
 class _Collector:
     """Counts every pair as it goes, so that too many are refused before they have taken much of the memory."""
 
-    def __init__(self, radius: float, dtype: np.dtype[Any], skips_self: bool, index: np.dtype[Any]) -> None:
-        self.radius, self.dtype, self.skips_self, self.index = radius, dtype, skips_self, index
-        self.per_record, self.flagged = 16.0, False
-        self._found, self._lock, self._free = 0, threading.Lock(), functools.cache(free_memory)
+    def __init__(self, measure: Measure, radius: float, skips_self: bool) -> None:
+        self.reduction, self.radius = pairs_reduction(measure.dtype), largest_within(radius, measure)
+        self.pending: list[Callable[[], _Hits]] = []
+        """Each gives a block's pairs, by sweeping it again if they were only counted."""
+        self._skips_self, self._per_record, self._found = skips_self, 16.0, 0
+        self._lock, self._free = threading.Lock(), functools.cache(free_memory)
 
-    def collect(self, rows: Array, index_of: Callable[[Array], Array], sweep: Callable[[Any], int]) -> Pending:
-        def swept(room: int) -> tuple[list[Array], int]:
-            arrays, counter = [np.empty(room, kind) for kind in (_PLACE, _PLACE, self.dtype)], np.zeros(1, _INDEX)
-            if sweep((self.radius, *arrays, counter)):
-                self.flagged = True
-            return arrays, int(counter[0])
+    def visit(self, block: slice | Array, sweep: Sweep, is_whole: bool) -> int:
+        rows = np.arange(block.start, block.stop) if isinstance(block, slice) else block
 
-        def hits(arrays: list[Array], found: int) -> Hits:
-            records, others, distances = (array[:found] for array in arrays)
-            others = index_of(others).astype(self.index, copy=False)
-            if self.skips_self or found < 0.6 * len(arrays[0]):
-                kept = rows[records] != others if self.skips_self else np.ones(found, bool)
-                records, others, distances = records[kept], others[kept], distances[kept]
-            return Hits(rows if found else np.empty(0, _INDEX), records, others, distances)
+        def swept(room: int) -> tuple[Any, int]:
+            lists = {"records": _PLACE, "others": _INDEX, "distances": self.reduction.dtype}
+            empty = {name: np.empty(room, dtype) for name, dtype in lists.items()}
+            job = self.reduction.job(radius=self.radius, found=np.zeros(1, _INDEX), **empty)
+            return job, sweep(job)
+
+        def hits(job: Any) -> _Hits:
+            records, others, distances = (each[: job.found[0]] for each in (job.records, job.others, job.distances))
+            kept = rows[records] != others if self._skips_self else np.ones(len(records), bool)
+            return _Hits(rows if len(records) else np.empty(0, _INDEX), records[kept], others[kept], distances[kept])
 
         is_early = fits_in_memory(8 * self._found * _HIT_BYTES, self._free)
-        room = min(int(len(rows) * self.per_record * 1.5) + 1024, _MOST_GUESSED) if is_early else 0
-        arrays, found = swept(room)
+        room = min(int(len(rows) * self._per_record * 1.5) + 1024, _MOST_GUESSED) if is_early else 0
+        job, flag = swept(room)
+        found = int(job.found[0])
         with self._lock:
             self._found += found
-            self.per_record = max(self.per_record / 2, found / max(len(rows), 1))
-        require_room(
-            self._found * _HIT_BYTES, f"the first {self._found:,} pairs within the radius", _ADVICE, self._free
+            self._per_record = max(self._per_record / 2, found / max(len(rows), 1))
+        what = f"the first {self._found:,} pairs within the radius"
+        require_room(self._found * _HIT_BYTES, what, _ADVICE, self._free)
+        self.pending.append(
+            functools.partial(_Hits._make, hits(job)) if found <= room else lambda: hits(swept(found)[0])
         )
-        return functools.partial(Hits._make, hits(arrays, found)) if found <= room else lambda: hits(*swept(found))
-
-
-def _hits_of_all(
-    records: Table, others: Table, measure: Measure, collector: _Collector, offset: int = 0
-) -> list[Pending]:
-    parts, shares_parts = other_parts(records, others, measure)
-    reduction, count = _reduction(measure.dtype), records.shape[0]
-
-    def of_part(part: slice) -> list[Pending]:
-        kept = measure.rows(others[part]) if shares_parts else resident(others[part], measure)
-        if not shares_parts:
-            kept = measure.screened(records, kept, radius=collector.radius)
-
-        def of_block(block: slice) -> Pending:
-            sweep = functools.partial(measure.sweep, reduction, measure.rows(records[block], True), kept)
-            return collector.collect(
-                np.arange(block.start, block.stop) + offset, lambda at: at + np.intp(part.start), sweep
-            )
-
-        blocks = (
-            [slice(0, count)]
-            if shares_parts
-            else record_blocks(records, kept.shape[0], measure, result_bytes=_HIT_BYTES)
-        )
-        return threads.run(of_block, blocks, measure.parallel)
-
-    return [hits for part in threads.run(of_part, parts, shares_parts and measure.parallel) for hits in part]
-
-
-def _hits_of_tree(records: Table, others: Table, tree: Tree, measure: Measure, collector: _Collector) -> list[Pending]:
-    def of_block(run: slice, near: Tree, block: slice) -> Pending:
-        sweep = functools.partial(measure.sweep_tree, _reduction(measure.dtype), near.rows[block], tree)
-        return collector.collect(near.order[block] + run.start, tree.order.take, sweep)
-
-    found = []
-    for run, near in sorted_runs(records, others, tree, measure):
-        if near is None:
-            found += _hits_of_all(records[run], others, measure, collector, run.start)
-        else:
-            found += threads.run(functools.partial(of_block, run, near), tree_blocks(len(near.rows), tree, measure))
-    return found
+        return flag
 
 
 def _scatter(ends: Native, records: Native, others: Native, distances: Native, indices: Native, values: Native) -> None:
@@ -146,38 +105,33 @@ def _scatter(ends: Native, records: Native, others: Native, distances: Native, i
 
 @functools.cache
 def _scatter_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
-    kinds = _INDEX, _PLACE, index, dtype, index, dtype
+    kinds = _INDEX, _PLACE, _INDEX, dtype, index, dtype
     return kernel(_scatter, tuple(array_type(kind, 1, writable=True) for kind in kinds))
 
 
-def within(records: Table, others: Table, measure: Measure, radius: float, skips_self: bool) -> tuple[Any, bool]:
-    """The pairs as a CSR array with sorted indices, and whether some distance may not have been finite.
+def within(records: Table, others: Searched, radius: float, skips_self: bool) -> Any:
+    """The pairs as a CSR array with sorted indices.
 
-    Its indices have 32 bits where they fit, which SciPy's eigensolvers and scikit-learn's graph methods insist on.
+    Those have 32 bits where they fit, which SciPy's eigensolvers and scikit-learn's graph methods insist on.
     """
-    sparse, count = imported("scipy.sparse"), records.shape[0]
-    index = np.dtype(sparse.get_index_dtype(maxval=max(count, others.shape[0])))
-    collector = _Collector(largest_within(radius, measure), measure.dtype, skips_self, index)
-    tree = tree_of(others, count, measure)
-    if tree is None:
-        pending = _hits_of_all(records, others, measure, collector)
-    else:
-        pending = _hits_of_tree(records, others, tree, measure, collector)
-    blocks = threads.run(operator.call, pending, measure.parallel)
+    sparse, count, measure = imported("scipy.sparse"), records.shape[0], others.measure
+    collector = _Collector(measure, radius, skips_self)
+    if each_block(records, others, collector.reduction, collector.visit, collector.radius, _HIT_BYTES):
+        require_usable(records, others.table, measure, "Y", infinite_allowed=True)
+    blocks = threads.run(operator.call, collector.pending, measure.parallel)
     starts, offsets = np.zeros(count + 1, _INDEX), []
     totals = starts[1:]
     for hits in blocks:
         offsets.append(totals[hits.rows])
         totals[hits.rows] += np.bincount(hits.records, minlength=len(hits.rows))
     np.cumsum(totals, out=totals)
+    index = np.dtype(sparse.get_index_dtype(maxval=max(count, others.count, int(starts[-1]))))
     indices, values = np.empty(starts[-1], index), np.empty(starts[-1], measure.dtype)
 
     def scatter(at: int) -> None:
-        hits = blocks[at]
-        _scatter_kernel(measure.dtype, index)(starts[hits.rows] + offsets[at], *hits[1:], indices, values)
+        _scatter_kernel(measure.dtype, index)(starts[blocks[at].rows] + offsets[at], *blocks[at][1:], indices, values)
 
     threads.run(scatter, range(len(blocks)))
-    starts = starts.astype(sparse.get_index_dtype(indices, int(starts[-1])))
-    graph = sparse.csr_array((values, indices, starts), shape=(count, others.shape[0]))
+    graph = sparse.csr_array((values, indices, starts.astype(index)), shape=(count, others.count))
     graph.sort_indices()
-    return graph, collector.flagged
+    return graph

@@ -11,10 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from nearfield._algorithms.records import Records, read_records
-from nearfield._estimator import Estimator, kind_of
+from nearfield._estimator import Estimator
 from nearfield._inputs.checks import sample_weights, whole_number
 from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.precomputed import is_precomputed, warn_if_distances
+from nearfield._metrics.registry import kind_of
 from nearfield._runtime.alerts import warn
 
 

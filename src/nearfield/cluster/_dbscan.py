@@ -9,10 +9,11 @@ from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.decoding import count_records, given_rows
 from nearfield._metrics.precomputed import is_precomputed, ready_distances
-from nearfield._metrics.ranking import require_usable
 from nearfield._runtime import progress
+from nearfield._search.failures import require_usable
 from nearfield._search.nearest import search
 from nearfield._search.radius import largest_within
+from nearfield._search.searched import Searched
 from nearfield._types import Array
 from nearfield.cluster._base import Clusterer, non_negative
 
@@ -92,7 +93,7 @@ class DBSCAN(Clusterer):
             require_usable(records, others, measure, infinite_allowed=True)
             if not len(cores):
                 return np.full(len(records), -1)
-            (index,), (distance,), _ = search(records, others[cores], measure, 1)
+            ((index,), (distance,)), _ = search(records, Searched(others[cores], measure), 1)
             return labels_near(index, distance, self._core_labels, largest_within(self._eps, measure))
         if not len(cores):
             self._records(X, learn=False)  # bad cells are still an error

@@ -16,6 +16,7 @@ from nearfield._inputs.tables import is_dask, is_sparse
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.learning import learn_metric
+from nearfield._metrics.precomputed import is_precomputed
 from nearfield._runtime import progress
 from nearfield._runtime.memory import require_room
 from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
@@ -153,7 +154,7 @@ class KMeans(Centered):
     def _fit_on_workers(self, X: Any, sample_weight: Any, on_step: Callable[[int], Any]) -> Self:
         count, random = X.shape[0], random_source(self.random_state)
         clusters, (weights, unit) = cluster_count(self.n_clusters, count), chunked_weights(sample_weight, X)
-        if str(getattr(self.metric, "name", self.metric)).lower() in ("gower", "precomputed"):
+        if self._kind() == "mixed" or is_precomputed(self.metric):
             raise ValueError(_MEANS_ONLY)
         if is_sparse(X._meta):
             raise TypeError("KMeans.fit needs a Dask array of dense chunks; a sparse array in memory works")

@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfield._api.centers import explain_failed_weights
-from nearfield._engine.measure import sweep_ready
+from nearfield._engine.sweep import sweep_ready
 from nearfield._inputs.checks import require_finite
 from nearfield._inputs.tables import take_rows
-from nearfield._metrics.ranking import against_centers, undefined
+from nearfield._metrics.ranking import against_centers
 from nearfield._reductions.layout import FEATURES, PER_CENTER, layout_kernel
-from nearfield._reductions.nearest import nearest_reduction
+from nearfield._reductions.nearest import empty_lists, nearest_reduction
 from nearfield._reductions.weights import weigh
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import allocate, require_room
+from nearfield._search.failures import undefined
 from nearfield._types import Array
 
 _NEED_TWO = {"second", "gap", "boundary"}
@@ -86,7 +87,7 @@ def feature_rows(
             profiles[gaps] = used.block(used.rows(incomplete[:]), used.rows(skipped[:]))[0]
         if flagged:
             require_finite(given, "X", missing_allowed=used.skips_missing, first_row=block.start)
-        index, distance = found = np.empty((2, len(profiles)), np.intp), np.empty((2, len(profiles)), dtype)
+        index, distance = found = empty_lists(2, len(profiles), dtype)
         sweep_ready(nearest_reduction(2, dtype), profiles, found)
         if flagged and (is_lost := np.isinf(distance[ranks - 1])).any():
             raise undefined(

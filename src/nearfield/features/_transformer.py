@@ -12,15 +12,15 @@ import nearfield as nf
 from nearfield._api.centers import zero_rule
 from nearfield._api.tabular import Tabular
 from nearfield._dask.chunkwise import chunkwise
-from nearfield._estimator import Estimator, kind_of
+from nearfield._estimator import Estimator
 from nearfield._inputs.checks import positive_number, require_finite, sample_weights
 from nearfield._inputs.decoding import count_records, given_rows
 from nearfield._inputs.frames import is_numbering, names_of
 from nearfield._inputs.mixed import as_mixed, is_all_numbers
 from nearfield._inputs.tables import as_numbers, dense, is_sparse, match_columns, read
-from nearfield._metrics.base import Named
-from nearfield._metrics.learning import by_position, learn_metric
-from nearfield._metrics.registry import resolve
+from nearfield._metrics.base import Named, by_position
+from nearfield._metrics.learning import learn_metric
+from nearfield._metrics.registry import kind_of, resolve
 from nearfield._reductions.layout import FEATURES
 from nearfield._types import Array
 from nearfield.cluster._scan import default_clusterer
@@ -167,7 +167,7 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         if self.scale not in ("auto", "standard", "robust", None):
             raise ValueError(f"scale must be 'auto', 'standard', 'robust' or None; got {self.scale!r}")
         resolved = resolve(metric, params)
-        if self.scale == "auto" or resolved.name == "gower":  # whose ranges would undo any scaling
+        if self.scale == "auto" or resolved.is_for_mixed_tables:  # whose ranges would undo any scaling
             return "standard" if isinstance(resolved, Named) and resolved.wants_scaling else None
         is_in_units = isinstance(resolved, nf.Mahalanobis) or any(params.get(name) is not None for name in ("V", "VI"))
         if self.scale and (is_in_units or getattr(resolved, "data", "real") not in ("real", "incomplete")):

@@ -3,36 +3,19 @@
 Those are measured by the metric's own formula. So the screen only skips work, and cannot change a result.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from nearfield._codegen.control import Pointer
-from nearfield._codegen.staging import advance, call, data, panel_lanes, staged, step
-from nearfield._codegen.symbolic import FLOATS, Value, lane_numbers, where
+from nearfield._codegen.staging import advance, call, data, panel_lanes, row_at, staged, step
+from nearfield._codegen.symbolic import FLOATS
 from nearfield._engine.scratch import SCRATCH, divide_scratch
-from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.tuning import SCREEN_GROUP, SCREEN_SPAN
 from nearfield._search.screen.listing import LANES, LEAST, RECORD_BITS, RECORD_MASK, note_reach
 from nearfield._search.screen.rounding import WORD
-
-
-@staged
-def _alone(row: Pointer, lane: Value, distance: Value) -> None:
-    """A row of a tile in which the other lanes count for nothing."""
-    row.store(where(lane_numbers(row.panel_lanes) == lane, distance, math.nan))
-
-
-def taking_by(fold: Kernel) -> Kernel:
-    """The `take` of a reduction that ignores NaN, and the order of the rows."""
-
-    def take(job: Native, state: Native, record: int, lane: int, other: int, distance: float, spare: Native) -> None:
-        _alone(spare, lane, distance)
-        fold(job, state, record, lane + 1, spare, other, 1)
-
-    return helper(take)
 
 
 @staged
@@ -54,7 +37,7 @@ def screened_kernel(reduction: Any) -> Kernel:
     start, take, finish = reduction.start, reduction.take, reduction.finish
 
     def screened(
-        routines: Native, parameters: Native, records: Native, others: Native, screen: Native,
+        routines: Native, parameters: Native, records: Native, others: Native, offset: int, screen: Native,
         budget: Native, job: Native, layout: Native, lists: Native, memory: Native,
     ) -> int:  # fmt: skip
         round_rows, pack, word_tile, shortlist, choose, measure_listed = routines
@@ -71,7 +54,7 @@ def screened_kernel(reduction: Any) -> Kernel:
         top = 0
         while top < len(records):
             count = min(max(top, LANES), SCREEN_GROUP, len(records) - top)  # the first groups are a trial
-            group, listed, measured = advance(data(records), top * step(records)), 0, 0
+            group, listed, measured = row_at(records, top), 0, 0
             call(round_rows, group, step(records), count, frame.shape[1], data(frame), 1, rows)
             call(pack, rows, words, 1, count, words, panels)
             for lane in range(0, count, size):
@@ -112,10 +95,10 @@ def screened_kernel(reduction: Any) -> Kernel:
                             batch[at] & (size - 1),
                             batch[at] >> RECORD_BITS,
                         )
-                        take(job, advance(states, lane * state_rows), top + lane, own, other, results[at], row)
+                        take(job, advance(states, lane * state_rows), top + lane, own, offset + other, results[at], row)
             for lane in range(0, count, size):
                 state = advance(states, lane * state_rows)
-                finish(job, state, top + lane, min(size, count - lane), 0, width, given, row)
+                finish(job, state, top + lane, min(size, count - lane), (0, width, given), row)
             top += count
         return top
 
@@ -123,5 +106,5 @@ def screened_kernel(reduction: Any) -> Kernel:
     screen = types.Tuple([rows, array_type(WORD), array_type(WORD, 1), types.float64])
     lists = types.Tuple([array_type(np.dtype(kind), 1) for kind in (np.int64, np.int64, WORD)])
     routines, budget, layout = (types.UniTuple(size, length) for length in (6, 3, 3))
-    arguments = routines, reals, rows, rows, screen, budget, reduction.job, layout, lists, SCRATCH
-    return kernel(screened, arguments, reduction.name)
+    arguments = routines, reals, rows, rows, size, screen, budget, reduction.numba_job, layout, lists, SCRATCH
+    return kernel(screened, arguments)

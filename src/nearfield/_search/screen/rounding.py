@@ -171,7 +171,7 @@ def round_routine(dtype: np.dtype[Any], bits: int) -> int:
         return emit(rows, row_step, count, columns, frame, in_lanes, out)
 
     real, size = pointer_type(dtype), types.intp
-    return routine(round_rows, (real, size, size, size, real, size, pointer_type(WORD)), bits)
+    return routine(round_rows, (real, size, size, size, real, size, pointer_type(WORD)))
 
 
 def _round_block(address: int, rows: Native, frame: Native, out: Native) -> None:

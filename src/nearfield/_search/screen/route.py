@@ -1,20 +1,22 @@
 """The others of a search with their rounded rows, and the decisions whether screening pays."""
 
-import copy
 import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfield._engine.formula import BLUR_SHARE, Formula
-from nearfield._engine.packing import pack_routine
+from nearfield._engine.formula import BLUR_SHARE
+from nearfield._engine.measure import Measure
+from nearfield._engine.packing import as_rows, pack_routine
 from nearfield._engine.pairs import listed_routine
-from nearfield._engine.reduction import Reduction
+from nearfield._engine.reduction import Job, Reduction
 from nearfield._engine.scratch import scratch
 from nearfield._engine.tile import tile_routine
+from nearfield._engine.tiled import Tiled
 from nearfield._runtime import tuning
 from nearfield._runtime.options import thread_count
+from nearfield._search.route import Route
 from nearfield._search.screen.listing import LANES, RECORD_BITS, shortlist_routines
 from nearfield._search.screen.measuring import scratch_columns, screened_kernel
 from nearfield._search.screen.rounding import (
@@ -34,6 +36,7 @@ from nearfield._search.screen.rounding import (
     rounding_ns,
     words_of,
 )
+from nearfield._types import Table
 
 # Shares of a plain search's time. Where a screen cannot prune, finding that out and trying again may take this much:
 _PROBING, _RETRYING = 0.06, 0.012
@@ -62,6 +65,13 @@ def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int, bits: 
     return _Budget(saved, min(saved * 2 // 3, _MOST_LISTED), math.ceil(measuring_ns / tuning.LISTED_NS))
 
 
+def may_pay(measure: Measure, count: int, other_count: int, reduction: Reduction) -> bool:
+    if not (isinstance(measure, Tiled) and reduction.bound in ("radius", "k-th nearest")):
+        return False
+    can_screen = measure.formula.traits.squares_factor is not None and not measure.formula.split
+    return can_screen and is_worth_screening(count, other_count, measure.folded, measure.dtype, reduction.k)
+
+
 def is_worth_screening(count: int, other_count: int, columns: int, dtype: np.dtype[Any], k: int) -> bool:
     plain_ns = count * other_count * columns * dtype.itemsize * tuning.STEP_NS
     if plain_ns < tuning.SCREEN_NS:
@@ -84,7 +94,7 @@ def _best_bits(measure: Any, records: Any, others: NDArray[Any], frame: NDArray[
     """The size of digit that saves most, or 0, by the share of sample pairs within their leeway of the bound."""
     sample = measure.rows(records[:: -(-records.shape[0] // _PROBE[0])]), others[:: -(-len(others) // _PROBE[1])]
     x, y = (rounded(rows, frame, tuning.DIGIT_BITS[0])[:, -EXTRAS:] for rows in sample)
-    factor, other_count, columns = measure.geometry.squares_factor, len(others), measure.folded
+    factor, other_count, columns = measure.formula.traits.squares_factor, len(others), measure.folded
     lengths = _lengths(measure.block(*sample[::-1])[0], factor)
     by_products = (x[:, ERROR] * np.sqrt(y[:, SQUARES, None]) + y[:, ERROR, None] * np.sqrt(x[:, SQUARES])) / lengths
     leeways = np.fmin(x[:, ERROR] + y[:, ERROR, None], by_products)
@@ -99,13 +109,14 @@ def _best_bits(measure: Any, records: Any, others: NDArray[Any], frame: NDArray[
 
 
 @np.errstate(all="ignore")
-def screened(measure: Any, records: Any, others: NDArray[Any], k: int, radius: float) -> Any:
-    """`Measure.screened`, for a tiled measure that is Euclidean."""
-    frame = frame_of(others[:, : measure.folded], measure.geometry.scales)
-    if not (bits := _best_bits(measure, records, others, frame, k, radius)):
-        return others
-    screen = Screen(others, frame, measure.geometry.squares_factor, bits)
-    return screen if screen.is_usable else others
+def build(plain: Route, records: Table, reduction: Reduction, radius: float) -> Route | None:
+    """The route through a screen of the plain one's rows, if that would be faster for these records."""
+    measure: Any = plain.measure
+    if not may_pay(measure, records.shape[0], plain.count, reduction):
+        return None
+    frame = frame_of(plain.rows[:, : measure.folded], measure.formula.scales(measure.parameters))
+    bits = _best_bits(measure, records, plain.rows, frame, reduction.k, radius)
+    return screen if bits and (screen := Screen(plain, frame, bits)).is_usable else None
 
 
 def _greatest_blur(rows: NDArray[Any], frame: NDArray[Any]) -> float:
@@ -113,11 +124,14 @@ def _greatest_blur(rows: NDArray[Any], frame: NDArray[Any]) -> float:
     return float(rows[:, -1].max(initial=0)) if rows.shape[1] > frame.shape[1] else 0
 
 
-class Screen:
-    """Stands in for the rows of the others in a sweep. Its slices share its tally of what has been tried."""
+class Screen(Route):
+    """Its parts share its tally of what has been tried."""
 
-    def __init__(self, rows: NDArray[Any], frame: NDArray[Any], factor: float, bits: int) -> None:
-        self.rows, self.shape, self._frame, self._factor, self.bits = rows, rows.shape, frame, factor, bits
+    measure: Tiled
+
+    def __init__(self, plain: Route, frame: NDArray[Any], bits: int) -> None:
+        super().__init__(plain.measure, rows := plain.rows, plain.first)
+        self._frame, self.bits = frame, bits
         self._rounded = rounded(rows, frame, bits)
         errors, squares = self._rounded[:, ERROR - EXTRAS].copy(), self._rounded[:, SQUARES - EXTRAS]
         lengths = np.sqrt(np.maximum(squares, 1e-37))
@@ -127,18 +141,19 @@ class Screen:
         self._blur = _greatest_blur(rows, frame)
         self._tally = {"records": 0, "failures": 0}
 
-    def __getitem__(self, part: slice) -> Self:
-        same = copy.copy(self)
-        same.rows, same._rounded = self.rows[part], self._rounded[part]
-        same.shape = same.rows.shape
+    def part(self, rows: slice) -> Self:
+        same = super().part(rows)
+        same._rounded = self._rounded[rows]
         return same
 
-    def sweep(
-        self, reduction: Reduction, formula: Formula, parameters: NDArray[Any], records: NDArray[Any], job: Any
-    ) -> int:
+    def sweep(self, reduction: Reduction, records: NDArray[Any], job: Job) -> int:
+        done = self.screened(reduction, records := as_rows(records, self.measure.dtype), job)
+        return 0 if done == len(records) else self.measure.sweep(reduction, records, self.rows, job, self.first, done)
+
+    def screened(self, reduction: Reduction, records: NDArray[Any], job: Job) -> int:
         """Do the first records, for as long as it pays, and return how many. Threads may race on the tally."""
         other_count, columns, dtype = len(self.rows), self._frame.shape[1], self.rows.dtype
-        k, tally, extremes = reduction.keeps, self._tally, self._extremes.copy()
+        k, tally, extremes = reduction.k, self._tally, self._extremes.copy()
         blur = BLUR_SHARE * (self._blur + _greatest_blur(records, self._frame))
         is_due = tally["failures"] * LANES <= _RETRYING * tally["records"]
         tally["records"] += len(records)
@@ -153,11 +168,12 @@ class Screen:
             tile_routine(RoundedKey(bits=self.bits), WORD, True),
         )
         done = reduction.compiled(screened_kernel)(
-            (*routines, *shortlist_routines(), listed_routine(formula, dtype, RECORD_BITS)),
-            parameters,
+            (*routines, *shortlist_routines(), listed_routine(self.measure.formula, dtype, RECORD_BITS)),
+            self.measure.parameters,
             records,
             self.rows,
-            (self._frame, self._rounded, extremes, self._factor),
+            self.first,
+            (self._frame, self._rounded, extremes, self.measure.formula.traits.squares_factor),
             tuple(budget),
             job,
             (reduction.state_rows, reduction.bound_row, k),

@@ -12,6 +12,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from nearfield._codegen.staging import data, highest_bit
+from nearfield._reductions.selection import select
 from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 from nearfield._runtime.tuning import LEAF_ROWS
@@ -37,35 +38,6 @@ def node_rows(node: int, count: int) -> tuple[int, int]:
     return ((rank * leaves) >> level) * LEAF_ROWS, min((((rank + 1) * leaves) >> level) * LEAF_ROWS, count)
 
 
-@helper
-def _partition(keys: Native, order: Native, start: int, stop: int, pivot: float, with_equal: bool) -> int:
-    """Move the keys below the pivot to the front, with no branch on the data. Returns where they end."""
-    edge = start
-    for at in range(start, stop):
-        key, row = keys[at], order[at]
-        keys[at], order[at] = keys[edge], order[edge]
-        keys[edge], order[edge] = key, row
-        edge += (key < pivot) | (with_equal & (key == pivot))
-    return edge
-
-
-@helper
-def _select(keys: Native, order: Native, start: int, stop: int, middle: int) -> None:
-    """Quickselect: no key before `middle` exceeds one from there on."""
-    state = start + stop
-    while start < middle < stop:
-        state = (state * 1103515245 + 12345) & 0x7FFFFFFF
-        a, b, c = keys[start + state % (stop - start)], keys[(start + stop) >> 1], keys[stop - 1]
-        pivot = max(min(a, b), min(max(a, b), c))
-        edge = _partition(keys, order, start, stop, pivot, False)
-        if edge == start:  # the pivot is the least key: set all its equals aside
-            start = _partition(keys, order, start, stop, pivot, True)
-        elif middle < edge:
-            stop = edge
-        else:
-            start = edge
-
-
 def _split(rows: Native, columns: int, order: Native, keys: Native, top: int, levels: int) -> None:
     """Halve the nodes on `levels` levels from `top` down, each along its widest column."""
     places, values = data(order), data(keys)
@@ -84,7 +56,7 @@ def _split(rows: Native, columns: int, order: Native, keys: Native, top: int, le
                     widest, axis = high - low, column
             for at in range(start, stop):
                 values[at] = rows[np.uintp(places[at]), np.uintp(axis)]
-            _select(values, places, start, stop, middle)
+            select(values, places, start, stop, middle)
 
 
 def _bound(rows: Native, boxes: Native) -> None:

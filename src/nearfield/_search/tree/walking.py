@@ -13,12 +13,14 @@ import numpy as np
 from numba import types
 
 from nearfield._codegen.control import Pointer
-from nearfield._codegen.staging import advance, call, data, panel_lanes, staged, step
+from nearfield._codegen.staging import advance, call, data, panel_lanes, row_at, staged
 from nearfield._codegen.symbolic import FLOATS, INT64, Value, across_lanes, any_lane, greater, lesser, where
 from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
+from nearfield._engine.packing import pack_rows
+from nearfield._engine.reduction import Reduction
 from nearfield._engine.scratch import SCRATCH, divide_scratch
-from nearfield._engine.tile import DISTANCES
+from nearfield._engine.tile import rows_of, run_tile
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel, pointer_type, routine
 from nearfield._search.tree.building import node_rows
 
@@ -52,7 +54,7 @@ def floor_routine(formula: Formula, dtype: np.dtype[Any]) -> int:
         return emit(panel, box, width, parameters, bound)
 
     real = pointer_type(dtype)
-    return routine(floor, (real, real, types.intp, real, real), formula)
+    return routine(floor, (real, real, types.intp, real, real))
 
 
 @helper
@@ -77,23 +79,15 @@ def _pop(heap: Native, size: int) -> Native:
     return least
 
 
-def pruned_kernel(reduction: Any) -> Kernel:
-    """`kernel(pack, tile, floor, parameters, records, others, boxes, queue, job, bound_row, memory)`."""
+def panel_walk_kernel(reduction: Reduction) -> Kernel:
+    """Returns 1 if a result may not be finite. `queue` has room for every node."""
     start, fold, finish = reduction.start, reduction.fold, reduction.finish
 
-    def pruned(
-        pack: int,
-        tile: int,
-        floor: int,
-        parameters: Native,
-        records: Native,
-        others: Native,
-        boxes: Native,
-        queue: Native,
-        job: Native,
-        bound_row: int,
-        memory: Native,
-    ) -> int:
+    def walk(
+        routines: Native, parameters: Native, records: Native, tree: Native, queue: Native, job: Native,
+        bound_row: int, memory: Native,
+    ) -> int:  # fmt: skip
+        (pack, tile, floor), (others, order, boxes) = routines, tree
         given, width, heap = data(parameters), records.shape[1], data(queue)
         results, panel, _ = divide_scratch(memory, given)
         size = panel_lanes(given)
@@ -102,7 +96,7 @@ def pruned_kernel(reduction: Any) -> Kernel:
         not_finite = 0
         for record in range(0, len(records), size):
             lanes = min(size, len(records) - record)
-            call(pack, advance(data(records), record * step(records)), step(records), 1, lanes, width, panel)
+            pack_rows(pack, records, record, lanes, panel)
             start(job, state, record, lanes)
             # The nearest box goes first, so that bounds fall early even for records that lie apart.
             heap[0] = waiting = 1
@@ -111,22 +105,19 @@ def pruned_kernel(reduction: Any) -> Kernel:
                 node = _pop(heap, waiting) & ((1 << _NODE_BITS) - 1)
                 if node < len(boxes) // 2:
                     for child in range(2 * node, 2 * node + 2):
-                        box = advance(data(boxes), child * step(boxes))
+                        box = row_at(boxes, child)
                         rank = call(floor, panel, box, width, given, bound) if box[0] <= box[width] else -1
                         if rank >= 0:
                             _push(heap, waiting, rank << _NODE_BITS | child)
                             waiting += 1
-                elif call(floor, panel, advance(data(boxes), node * step(boxes)), width, given, bound) >= 0:
+                elif call(floor, panel, row_at(boxes, node), width, given, bound) >= 0:
                     first, stop = node_rows(node, len(others))
-                    leaf, count = advance(data(others), first * step(others)), stop - first
-                    not_finite |= call(
-                        tile, panel, lanes, leaf, step(others), count, width, given, results, size, 0, DISTANCES, leaf
-                    )
-                    fold(job, state, record, lanes, results, first, count)
-            finish(job, state, record, lanes, 0, width, given, results)
+                    leaf = rows_of(others, first, stop - first)
+                    not_finite |= run_tile(tile, given, (panel, lanes), leaf, results, size)
+                    fold(job, state, record, lanes, results, advance(data(order), first), stop - first)
+            finish(job, state, record, lanes, (0, width, given), results)
         return not_finite
 
-    size, rows = types.intp, array_type(reduction.dtype)
-    parameters, queue = array_type(reduction.dtype, 1), array_type(np.dtype(np.int64), 1, writable=True)
-    arguments = size, size, size, parameters, rows, rows, rows, queue, reduction.job, size, SCRATCH
-    return kernel(pruned, arguments, reduction.name)
+    size, rows, numbers = types.intp, array_type(reduction.dtype), array_type(np.dtype(np.intp), 1, writable=True)
+    inputs = types.UniTuple(size, 3), array_type(reduction.dtype, 1), rows, types.Tuple([rows, numbers, rows])
+    return kernel(walk, (*inputs, numbers, reduction.numba_job, size, SCRATCH))
