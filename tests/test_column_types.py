@@ -220,3 +220,41 @@ def test_text_among_numbers_is_sent_to_the_metric_for_mixed_tables(table):
     for call in (nf.pdist, KMeans(2).fit, CentroidFeatures(2, metric="cosine").fit):
         with pytest.raises((TypeError, ValueError), match="gower"):
             call(table)
+
+
+def test_a_numbering_out_of_order_is_a_set_of_names():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 2)) * [1, 100])
+    assert_allclose(nf.pdist(frame[[1, 0]], "seuclidean", V=frame.var()), nf.pdist(frame, "seuclidean"))
+    metric = nf.Mahalanobis(pd.DataFrame(np.eye(2)))
+    nf.pdist(frame, metric)
+    with pytest.raises(ValueError, match="unclear"):
+        nf.pdist(frame[[1, 0]], metric)
+
+
+def test_arrow_chunks_share_one_order():
+    parts = [pa.Table.from_pandas(each) for each in (ranks(["low", "high"], ["low", "high"]), ranks(["mid"]))]
+    assert nf.pdist(pa.concat_tables(parts), "gower").tolist() == [1, 0.5, 0.5]
+    bands = pa.Table.from_pandas(pd.DataFrame({"c": pd.cut([1, 5, 9], [0, 3, 6, 10])}))
+    assert nf.pdist(bands, "gower").tolist() == [0.5, 1, 0.5]
+
+
+def test_time_keeps_its_nanoseconds_and_its_zone():
+    spans = pd.DataFrame({"c": pd.to_timedelta([1, 2, 3, 100, 101, 102], unit="ns")})
+    model = KMeans(2, metric="gower", init=spans[::5]).fit(spans)
+    assert model.predict(spans).tolist() == [0, 0, 0, 1, 1, 1]
+    clocks = [
+        dt.time(hour, tzinfo=dt.timezone(dt.timedelta(hours=ahead))) for hour, ahead in ((12, 0), (13, 1), (14, 0))
+    ]
+    assert nf.pdist(pd.DataFrame({"c": clocks}), "gower").tolist() == [0, 1, 1]
+    assert nf.cdist(pd.DataFrame({"c": [np.nan], "b": [1]}), spans[:2].assign(b=[1, 2]), "gower").tolist() == [[0, 1]]
+
+
+def test_vectors_keep_long_integers_their_width_and_their_name():
+    for make in (pa.table, pl.DataFrame):
+        assert nf.pdist(make({"v": [[2**60, 0], [2**60 + 1, None]]}), "nan_euclidean") == np.sqrt(2)
+    frame = pa.table({"v": pa.array([[0, 0], [3, 4], None], pa.list_(pa.float64(), 2)), "z": [0, 9, 1]})
+    assert nf.cdist(frame[2:], frame[:1], "nan_euclidean") == np.sqrt(3)
+    assert nf.pdist(frame[:2], w=pd.Series({"z": 0, "v": 1})) == 5
+    for categorical in ("v", pd.Series({"z": False, "v[0]": True, "v[1]": True})):
+        assert nf.Gower.fit(frame, categorical=categorical).ranges.tolist() == [0, 0, 9]
+    assert KMeans(1).fit(frame[:2]).get_feature_names_out(["v", "z"]).tolist() == ["kmeans0"]

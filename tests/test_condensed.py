@@ -93,5 +93,9 @@ def test_what_cannot_fit_is_refused(monkeypatch):
     with pytest.raises(nf.TooLargeError, match="2,000,000 x 2,000,000"):
         linkage(np.broadcast_to(1.0, 2_000_000 * 1_999_999 // 2))
     monkeypatch.setattr(memory, "fits_in_memory", lambda size, free=None: size < 2 * X.nbytes)
-    with pytest.raises(nf.TooLargeError, match="copies of the records"):
+    with pytest.raises(nf.TooLargeError, match="records take"):
         linkage(X, "ward")
+
+
+def test_float32_rounding_below_zero():
+    assert linkage(np.float32([-1e-7, 5, 4]))[:, 2].tolist() == [0, 4]

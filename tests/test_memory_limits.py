@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.manifold import SpectralEmbedding
 
 import nearfield as nf
+from nearfield import cluster
 from nearfield._runtime import memory
 from nearfield._search import radius
 from nearfield.features import CentroidFeatures, compare_features
@@ -49,11 +50,20 @@ def test_a_containers_limit_counts(container):
 
 
 ENDLESS = np.broadcast_to(1.0, (10**11, 1))
+LONG = ENDLESS[:50_000_000]
 WIDE = sparse.csr_array(([1.0, 2], [0, 1], [0, 1, 2]), shape=(2, 10**11))
 NAMES = pd.DataFrame({"name": np.arange(10_000).astype(str)})
 TOO_LARGE = {
     "paired": lambda: nf.paired(ENDLESS, ENDLESS),
     "nearest": lambda: nf.nearest(ENDLESS, [[0]]),
+    "radius_neighbors": lambda: nf.radius_neighbors(LONG, [[0]], radius=0),
+    "silhouettes": lambda: nf.silhouette_score(LONG, LONG[:, 0]),
+    "linkage": lambda: cluster.linkage(LONG),
+    "DBSCAN": lambda: cluster.DBSCAN().fit(LONG),
+    "KMeans": lambda: cluster.KMeans().fit(LONG),
+    "features": lambda: CentroidFeatures().fit(LONG),
+    "a list": lambda: nf.nearest([[0.0] * 10_000] * 10_000, [[0.0] * 10_000]),
+    "Gower's ranges": lambda: nf.pdist(WIDE, "gower"),
     "a covariance": lambda: nf.Mahalanobis.fit(np.eye(3, 100_000), shrinkage=0.5),
     "walls": lambda: CentroidFeatures(centers=np.arange(100_000)[:, None], features="boundary").fit([[0], [1]]),
     "axioms": lambda: nf.check_metric("euclidean", np.ones((100_000, 1)), max_records=10**6),

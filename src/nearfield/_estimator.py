@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from nearfield._inputs.frames import Frame, is_frame, is_numbering
+from nearfield._inputs.frames import Frame, is_frame, is_numbering, stands_for
 from nearfield._inputs.numbers import real_array
 from nearfield._inputs.tables import Sets, Words, as_array, is_dask, is_sparse, whole_records
 from nearfield._metrics.storage import Stored
@@ -52,6 +52,16 @@ class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
         """The names of the training columns."""
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else self._column_names
 
+    def _check_input_features(self, input_features: Any) -> None:
+        """For `get_feature_names_out`, as scikit-learn does. A column of vectors stands for its places."""
+        check_is_fitted(self)
+        if input_features is None:
+            return
+        if hasattr(self, "feature_names_in_") and not np.array_equal(input_features, self.feature_names_in_):
+            raise ValueError("input_features is not equal to feature_names_in_")
+        if sum(len(stands_for(name, self._column_names or ())) or 1 for name in input_features) != self.n_features_in_:
+            raise ValueError(f"input_features should have length equal to number of features ({self.n_features_in_})")
+
     def _checked(self, X: Any, reset: bool = False) -> Any:
         """`X`, once its shape and column names have passed the checks. Its cells are left to the kernels."""
         if reset:
@@ -89,7 +99,7 @@ class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
         if 0 in frame.shape:
             raise ValueError(f"X must have at least one record and one column; got shape {frame.shape}")
         names, fitted = frame.names, None if reset else self._names()
-        is_text = all(isinstance(name, str) for name in names) and not frame.has_vectors
+        is_text = all(isinstance(name, str) for name in names) and not frame.vectors
         left_to_sklearn = is_text and (reset or self._column_names is None)
         if fitted is not None and names != fitted and not left_to_sklearn:
             is_reordered = set(names) == set(fitted)

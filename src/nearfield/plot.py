@@ -15,6 +15,7 @@ from nearfield._inputs.checks import require_finite
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.labels import cluster_codes
 from nearfield._inputs.tables import as_numbers, dense, match_columns, read
+from nearfield._runtime.memory import require_room
 from nearfield._types import Array
 
 try:
@@ -144,6 +145,9 @@ class _Plane:
         self.names, table = labels_of(X), as_numbers(read(X, "X"), "X")
         require_finite(table, "X")
         self.columns = table.shape[1]
+        require_room(
+            200 * self.columns + 24 * getattr(table, "size", 0), "the principal components", "Use fewer columns."
+        )
         pca = PCA(2, random_state=0).set_output(transform="default")  # an array, whatever the host has configured
         self.pca = pca.fit(table[:].astype(np.float64)) if self.columns > 2 else None
         self.points = self.project(X, "X")

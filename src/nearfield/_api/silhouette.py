@@ -7,7 +7,7 @@ import numpy as np
 from nearfield._algorithms.silhouette import Clusters, silhouettes
 from nearfield._engine.measure import Measure
 from nearfield._engine.ready import Ready
-from nearfield._inputs.checks import sample_weights
+from nearfield._inputs.checks import require_room_for_records, sample_weights
 from nearfield._inputs.labels import cluster_codes
 from nearfield._inputs.tables import take_rows
 from nearfield._metrics.base import Purpose
@@ -31,7 +31,7 @@ def _scores(
         records, others, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
         require_usable(records, others, measure)
         warn_if_distances(records)
-    count = records.shape[0]
+    require_room_for_records(count := records.shape[0], 112)
     codes, weights = cluster_codes(labels, count, noise), sample_weights(sample_weight, count)
     shares = weights / weights.max(initial=0)
     weights = np.where(codes >= 0, shares, 0)

@@ -11,6 +11,7 @@ from nearfield._inputs.numbers import is_missing, real_array
 from nearfield._inputs.tables import is_sparse
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
+from nearfield._runtime.memory import require_room
 from nearfield._runtime.tuning import READ_NS
 from nearfield._types import Array, Table
 
@@ -123,3 +124,8 @@ def sample_weights(given: Any, count: int) -> Array:
     if not largest:
         raise ValueError("sample_weight must have at least one non-zero value: all weights are zero")
     return weights
+
+
+def require_room_for_records(count: int, record_bytes: int) -> None:
+    """For a method that holds this many bytes of labels, bounds and the like for each record."""
+    require_room(count * record_bytes, f"the labels and working arrays of {count:,} records", "Use a sample of them.")

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from nearfield._inputs.numbers import is_missing, real_array, with_gaps
+from nearfield._runtime.memory import require_room
 from nearfield._runtime.once import cached_property, imported
 from nearfield._types import Array
 
 NUMBER, RANK, CATEGORY, DATE, DURATION, TIME_OF_DAY = "number", "rank", "category", "date", "duration", "time of day"
 """The kinds of column. A period's kind names its length too, as in "period[M]"."""
+
+_EPOCH = datetime.date(1970, 1, 1)
 
 Levels = dict[Hashable, int]
 """The code of each level of a category or a rank."""
@@ -108,6 +111,9 @@ class Column:
         """The levels that the column's type puts in order."""
         return list(map(_as_label, self._cells)) if self._declared == RANK else None
 
+    def is_empty(self) -> bool:
+        return bool(np.isnan(self.codes({})).all())
+
     def undeclared(self) -> "Column":
         """The same cells, to be judged by what they are."""
         return Column(self._cells, self.title, self._positions)
@@ -133,7 +139,9 @@ class Column:
         if self.kind in (DATE, DURATION):
             values = _in_seconds(np.array(list(map(_as_numpy_time, self._present))))
         elif self.kind == TIME_OF_DAY:
-            values = np.array([3600 * t.hour + 60 * t.minute + t.second + t.microsecond / 1e6 for t in self._present])
+            values = _in_seconds(
+                np.array([_as_numpy_time(datetime.datetime.combine(_EPOCH, t)) for t in self._present])
+            )
         else:
             values = np.array([period.ordinal for period in self._present])
         return self._by_row(with_gaps(values, self._is_missing))
@@ -169,8 +177,14 @@ def as_written(values: Array, kind: str, levels: Levels | None) -> Array:
     if is_period(kind):
         period, length = imported("pandas").Period, kind.removeprefix("period[").removesuffix("]")
         return object_array([None if np.isnan(each) else period(ordinal=int(each), freq=length) for each in values])
-    times = np.round(values.astype(np.float64) * 1e6).astype("m8[us]" if kind == DURATION else "M8[us]").astype(object)
-    return object_array([each and each.time() for each in times]) if kind == TIME_OF_DAY else times
+    nanoseconds, unit = np.round(np.nan_to_num(values).astype(np.longdouble) * 1e9), "m8" if kind == DURATION else "M8"
+    times = np.round(nanoseconds / 1000).astype(np.int64).astype(f"{unit}[us]").astype(object)
+    times[np.isnan(values)] = None
+    if kind == TIME_OF_DAY:
+        return object_array([each and each.time() for each in times])
+    for at in np.flatnonzero((np.abs(nanoseconds) < 2.0**63) & (nanoseconds % 1000 != 0)):  # finer than Python's types
+        times[at] = np.int64(nanoseconds[at]).astype(f"{unit}[ns]")
+    return times
 
 
 def stacked_vectors(cells: Array, title: str, vector: Any = list | np.ndarray) -> Array | None:
@@ -192,6 +206,12 @@ def stacked_vectors(cells: Array, title: str, vector: Any = list | np.ndarray) -
 
 def exact_array(given: Any) -> Array:
     """`np.asarray`, but as objects where that would turn numbers into text, or round long integers beside floats."""
+    if isinstance(given, list | tuple) and given and isinstance(given[0], list | tuple | np.ndarray):
+        require_room(
+            17 * len(given) * (given[0].size if isinstance(given[0], np.ndarray) else len(given[0])),
+            "the records, as an array,",
+            "Pass them in parts.",
+        )
     array = np.asarray(given)
     may_be_rounded = array.dtype == np.float64 and (np.abs(array) >= 2.0**53).any()
     return np.asarray(given, object) if array.dtype.kind in "US" or may_be_rounded else array

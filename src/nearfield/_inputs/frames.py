@@ -64,7 +64,8 @@ class Frame:
     def __init__(self, native: Any, name: str) -> None:
         native = native.to_native() if hasattr(type(native), "to_native") else native
         self.name, self.names, self._array = name, _own_names(native), _as_one_array(native)
-        self.has_vectors = False
+        self.vectors: dict[Hashable, list[str]] = {}
+        """The names of the places in each column of vectors."""
         self._natives = [] if self._array is not None else self._spread(native_columns(native))
         self.shape = native.shape[0], len(self.names)
 
@@ -72,15 +73,15 @@ class Frame:
         return f"column {column_name!r} of {self.name}"
 
     def _spread(self, natives: list[Any]) -> list[Any]:
-        named = []
+        named: list[tuple[Hashable, Any]] = []
         for name, native in zip(self.names, natives, strict=True):
             if (vectors := vectors_in(native, self._title(name))) is None:
                 named.append((name, native))
                 continue
             if vectors.ndim != 2:
                 raise TypeError(f"{self._title(name)} must hold flat vectors, but they have shape {vectors.shape[1:]}")
-            named += [(f"{name}[{at}]", cells) for at, cells in enumerate(vectors.T)]
-            self.has_vectors = True
+            self.vectors[name] = [f"{name}[{at}]" for at in range(vectors.shape[1])]
+            named += zip(self.vectors[name], vectors.T, strict=True)
             self._array = vectors if len(natives) == 1 and vectors.dtype.kind in "biuf" else None
         self.names = tuple(name for name, _ in named)
         return [native for _, native in named]
@@ -137,7 +138,15 @@ def is_numbering(names: Sequence[Hashable]) -> bool:
     return tuple(names) == tuple(range(len(names)))
 
 
-def labels_of(given: Any) -> tuple[Hashable, ...] | None:
-    """The names on a frame's columns or on a pandas Series' cells, unless they are just a numbering."""
+def labels_of(given: Any, among: Sequence[Hashable] | None = None) -> tuple[Hashable, ...] | None:
+    """The names on a frame's columns or on a pandas Series' cells. A mere numbering counts only if they are `among`."""
     labels = names_of(given) if is_frame(given) else tuple(given.index) if hasattr(given, "iloc") else ()
-    return None if is_numbering(labels or ()) else labels
+    return None if not labels or (is_numbering(labels) and set(labels) != set(among or ())) else labels
+
+
+def stands_for(label: Hashable, names: Sequence[Hashable]) -> list[int]:
+    """The columns that a label names: one, or all the places of a column of vectors."""
+    exact = [at for at, name in enumerate(names) if name == label]
+    return exact or [
+        at for at, name in enumerate(names) if isinstance(name, str) and name.rpartition("[")[0] == label != ""
+    ]

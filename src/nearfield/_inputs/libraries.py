@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._inputs.columns import CATEGORY, RANK, Column, object_array, stacked_vectors
+from nearfield._inputs.columns import CATEGORY, NUMBER, RANK, Column, object_array, stacked_vectors
 from nearfield._inputs.numbers import with_gaps
 from nearfield._runtime.once import imported
 from nearfield._types import Array
@@ -29,6 +29,8 @@ def _plain_arrow(column: Any) -> Any:
     pa = imported("pyarrow")
     kind = column.type
     if isinstance(column, pa.ChunkedArray):
+        if pa.types.is_dictionary(kind) and kind.ordered and column.num_chunks > 1:
+            column = _in_one_order(column)
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(kind, pa.BaseExtensionType):
         if kind.extension_name.startswith("pandas."):  # periods and intervals
@@ -41,20 +43,43 @@ def _plain_arrow(column: Any) -> Any:
     return column
 
 
+def _in_one_order(column: Any) -> Any:
+    """Arrow joins chunks' dictionaries in the order in which levels appear, so the fullest order must come first."""
+    orders = [chunk.dictionary.to_pylist() for chunk in column.chunks]
+    fullest = max(range(len(orders)), key=lambda at: len(orders[at]))
+    if any([level for level in orders[fullest] if level in order] != order for order in orders):
+        raise ValueError("the chunks of an ordered Arrow column put their levels in different orders")
+    return imported("pyarrow").chunked_array([column.chunk(fullest)[:0], *column.chunks]).unify_dictionaries()
+
+
+def _arrow_vectors(array: Any, title: str) -> Array | None:
+    """Lists of one length are stored end to end, so plain numbers are not copied."""
+    lengths = np.unique(np.asarray(array.value_lengths().drop_null()))
+    width = getattr(array.type, "list_size", lengths[0] if len(lengths) == 1 else None)
+    cells = None if width is None else _from_arrow(array.flatten(), title)
+    if width is None or cells is None or cells.kind != NUMBER:
+        return stacked_vectors(object_array(array.to_pylist()), title)
+    return with_gaps(cells.numbers().reshape(len(array) - array.null_count, width), np.asarray(array.is_null()))
+
+
 def vectors_in(native: Any, title: str) -> Array | None:
     """A column of vectors as the rows of one array; None for any other column."""
     if isinstance(native, np.ndarray):
         return None
     if _library(native) == "pandas":
-        may_be_vectors = native.dtype == object
-    elif _library(native) == "polars":
-        may_be_vectors = native.dtype.base_type().__name__ in ("List", "Array", "Object")
-    else:
-        may_be_vectors = "list" in type(native.type).__name__.lower()
-    if not may_be_vectors:
+        return stacked_vectors(native.to_numpy(), title) if native.dtype == object else None
+    if _library(native) == "arrow":
+        return _arrow_vectors(native, title) if "list" in type(native.type).__name__.lower() else None
+    kind = native.dtype.base_type().__name__
+    if kind not in ("List", "Array", "Object"):
         return None
-    cells = np.asarray(native)
-    return cells if cells.ndim == 2 else stacked_vectors(cells, title)
+    is_exact = kind != "Object" and native.dtype.inner.is_float()  # NumPy would round integers beside a null
+    cells = (
+        native.to_numpy()
+        if is_exact or (kind == "Array" and native.null_count() == len(native))
+        else object_array(native.to_list())
+    )
+    return cells if cells.ndim > 1 else stacked_vectors(cells, title)
 
 
 def python_cells(native: Any, rows: Array) -> list[Any]:
@@ -111,7 +136,10 @@ def _from_arrow(array: Any, title: str) -> Column:
         coded = array if types.is_dictionary(kind) else array.dictionary_encode()
         positions = np.asarray(coded.indices.cast("int64").fill_null(-1))
         declared = RANK if coded.type.ordered else CATEGORY
-        return Column(object_array(coded.dictionary.to_pylist()), title, positions, declared)
+        levels = _plain_arrow(coded.dictionary)
+        return Column(
+            object_array(levels.to_pylist() if hasattr(levels, "to_pylist") else levels), title, positions, declared
+        )
     if types.is_floating(kind) or types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
         return Column(np.asarray(array), title)
     if types.is_boolean(kind) or types.is_integer(kind):

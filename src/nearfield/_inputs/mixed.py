@@ -9,7 +9,10 @@ from nearfield._inputs.columns import CATEGORY, NUMBER, RANK, Column, Levels, is
 from nearfield._inputs.frames import Frame
 from nearfield._inputs.numbers import Columns
 from nearfield._inputs.tables import Sets, Words, as_numbers, dense, is_sparse, require_same_width
+from nearfield._runtime.memory import require_room
 from nearfield._types import Array, Table
+
+_COLUMN_BYTES = 128  # a column's kind, its range, and the parameters that follow from them
 
 UNCHECKED = ""
 """In place of the kind of a fitted column of numbers or of time, where it is not known which."""
@@ -27,7 +30,10 @@ class Mixed(Columns):
 
 
 def codings_of(table: Table) -> list[Coding]:
-    return table.codings if isinstance(table, Mixed) else [(NUMBER, None)] * table.shape[1]
+    if isinstance(table, Mixed):
+        return table.codings
+    require_room(_COLUMN_BYTES * table.shape[1], f"the ranges of {table.shape[1]:,} columns", "Drop the empty ones.")
+    return [(NUMBER, None)] * table.shape[1]
 
 
 def is_all_numbers(table: Table) -> bool:
@@ -70,6 +76,8 @@ def _common_order(columns: Sequence[Column]) -> list[Hashable]:
 
 def _learned_coding(columns: Sequence[Column]) -> Coding:
     kinds = {column.kind for column in columns if column.kind}
+    if len(kinds) > 1:  # a column of nothing but missing cells has its type by chance
+        kinds = {column.kind for column in columns if column.kind and not column.is_empty()} or {NUMBER}
     if RANK in kinds:
         return RANK, {level: code for code, level in enumerate(_common_order(columns))}
     if len(kinds) > 1 and any(map(is_time, kinds)):

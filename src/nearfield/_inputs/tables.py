@@ -9,7 +9,7 @@ import numpy as np
 from nearfield._inputs.columns import exact_array, stacked_vectors
 from nearfield._inputs.frames import Frame, is_frame, labels_of
 from nearfield._inputs.numbers import Columns, Lazy, Masked, is_missing, real_array
-from nearfield._runtime.memory import allocate, require_room
+from nearfield._runtime.memory import TooLargeError, allocate, require_room
 from nearfield._runtime.once import imported
 from nearfield._types import Array, Table
 
@@ -43,6 +43,8 @@ def as_array(given: Any, name: str) -> Any:
     try:
         has_masks = isinstance(given, list | tuple) and np.ma.MaskedArray in map(type, given)
         return np.ma.array(given) if has_masks else exact_array(given)
+    except TooLargeError:
+        raise
     except ValueError as error:
         raise ValueError(f"the rows of {name} must all have the same length") from error
 

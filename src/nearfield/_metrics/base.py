@@ -10,7 +10,7 @@ import numpy as np
 
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import real_values, require_finite
-from nearfield._inputs.frames import labels_of, names_of
+from nearfield._inputs.frames import is_numbering, labels_of, names_of, stands_for
 from nearfield._inputs.mixed import as_mixed
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, read
@@ -59,11 +59,17 @@ class Setting:
         values = real_values(given, name)
         if dimensions == 2 and values.size == 1:
             values = values.reshape(1, 1)
+        labels = labels_of(given, self.names) if self.names else None
+        if labels and self.names and values.ndim == dimensions == 1 and len(labels) < self.columns:
+            places = [stands_for(label, self.names) for label in labels]
+            values, labels = (
+                values.repeat(list(map(len, places))),
+                tuple(self.names[at] for own in places for at in own),
+            )
         if values.shape != (self.columns,) * dimensions:
             raise ValueError(
                 f"{name} must have shape {(self.columns,) * dimensions} to match the columns; got {values.shape}"
             )
-        labels = labels_of(given) if self.names else None
         if labels and self.names:
             if set(labels) != set(self.names):
                 raise ValueError(
@@ -93,10 +99,11 @@ class Setting:
             raise ValueError(
                 f"the {type(metric).__name__} metric has {columns} columns, but the records have {self.columns}"
             )
-        if self.reordered and metric.column_names is None:
+        is_renumbered = self.names and not is_numbering(self.names) and set(self.names) == set(range(columns))
+        if (self.reordered or is_renumbered) and metric.column_names is None:
             raise ValueError(
-                "the frames list their columns in different orders, so the order of the metric's columns is "
-                "unclear. Put them in one order, or fit the metric on a frame."
+                "the columns are out of order, so the order of the metric's columns is unclear. Put them in one order, "
+                "or fit the metric on a frame."
             )
 
 

@@ -56,7 +56,7 @@ def bind(
     records, others = tables[0], tables[-1]
     fingerprint = _fingerprint(parameters)
     key = records.dtype, others.dtype, records.shape[1], purpose, result, fingerprint
-    reusable = fingerprint is not None and not reordered
+    reusable = fingerprint is not None and not reordered and (not column_names or isinstance(column_names[0], str))
     measure = metric._measures.get(key) if reusable else None
     if measure is None:
         setting = Setting(tables, working_dtype(records, others, result), purpose, column_names, reordered)

@@ -14,7 +14,7 @@ from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import require_finite, sample_weights
 from nearfield._inputs.columns import CATEGORY, RANK, is_period
 from nearfield._inputs.decoding import given_rows
-from nearfield._inputs.frames import names_of
+from nearfield._inputs.frames import labels_of, names_of, stands_for
 from nearfield._inputs.mixed import UNCHECKED, Coding, as_mixed, codings_of
 from nearfield._inputs.numbers import exact_dtype, map_blocks
 from nearfield._inputs.tables import dense, read
@@ -83,7 +83,13 @@ def _positions(listed: Any, names: tuple[Hashable, ...] | None, count: int) -> l
     if columns and all(isinstance(column, bool | np.bool_) for column in columns):
         if len(columns) != count:
             raise ValueError(f"as a mask, categorical must have {count} values; got {len(columns)}")
-        return [at for at, is_listed in enumerate(columns) if is_listed]
+        labels = labels_of(listed, names) if names else None
+        columns = [
+            label for label, is_listed in zip(labels or names or range(count), columns, strict=True) if is_listed
+        ]
+    columns = [
+        each for column in columns for each in [(names or ())[at] for at in stands_for(column, names or ())] or [column]
+    ]
     if stray := [column for column in columns if column not in known]:
         raise ValueError(f"categorical must list columns of X; {stray[0]!r} is not one")
     return [known[column] for column in columns]
@@ -137,10 +143,11 @@ class Gower(Stored, Metric):
         require_finite(table, "X", missing_allowed=True)
         codings = codings_of(table)
         is_category = [kind == CATEGORY or at in positions for at, (kind, _) in enumerate(codings)]
-        counted = np.flatnonzero(sample_weights(sample_weight, table.shape[0]))
-        if len(counted) < table.shape[0]:  # the order in which levels appear breaks ties between modes
+        if not (
+            weights := sample_weights(sample_weight, table.shape[0])
+        ).all():  # the order in which levels appear breaks ties between modes
             fresh = [(kind, {} if kind == CATEGORY else levels) for kind, levels in codings]
-            (table,) = as_mixed([read(given_rows(given, counted), "X")], ["X"], fresh)
+            (table,) = as_mixed([read(given_rows(given, np.flatnonzero(weights)), "X")], ["X"], fresh)
             codings = codings_of(table)
         return cls(column_ranges([table], is_category), codings, names)
 

@@ -10,6 +10,7 @@ from nearfield._inputs.numbers import working_dtype
 from nearfield._inputs.tables import as_numbers, is_sparse, read
 from nearfield._runtime.alerts import warn
 from nearfield._runtime.blocks import row_blocks
+from nearfield._runtime.memory import require_room
 from nearfield._runtime.once import imported
 from nearfield._types import Array, Table
 
@@ -42,6 +43,7 @@ def ready_distances(
 
 def _in_reach(graph: Table, with_diagonal: bool) -> Table:
     """The finite cells, with rounding errors as 0. A record is in reach of itself even if the graph leaves that out."""
+    require_room(80 * (graph.nnz + graph.shape[0]), "the working copies of the graph", "Use a smaller radius.")
     require_distances(graph, infinite_allowed=True)
     cells, diagonal = graph.tocoo(), np.arange(graph.shape[0] if with_diagonal else 0)
     kept = (cells.data < np.inf) & ((cells.row != cells.col) | (not with_diagonal))

@@ -11,6 +11,7 @@ import numpy as np
 from nearfield._engine.measure import Measure
 from nearfield._engine.ready import Ready
 from nearfield._engine.tiled import Tiled
+from nearfield._inputs.checks import require_room_for_records
 from nearfield._reductions.radius import pairs_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
@@ -115,6 +116,7 @@ def within(records: Table, others: Searched, radius: float, skips_self: bool) ->
     Those have 32 bits where they fit, which SciPy's eigensolvers and scikit-learn's graph methods insist on.
     """
     sparse, count, measure = imported("scipy.sparse"), records.shape[0], others.measure
+    require_room_for_records(count, 12)
     collector = _Collector(measure, radius, skips_self)
     if each_block(records, others, collector.reduction, collector.visit, collector.radius, _HIT_BYTES):
         require_usable(records, others.table, measure, "Y", infinite_allowed=True)

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from nearfield._algorithms.records import Records, read_records
 from nearfield._estimator import Estimator
-from nearfield._inputs.checks import sample_weights, whole_number
+from nearfield._inputs.checks import require_room_for_records, sample_weights, whole_number
 from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.precomputed import is_precomputed, warn_if_distances
 from nearfield._metrics.registry import kind_of
@@ -26,6 +26,8 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
     metric_params: Mapping[str, Any] | None
     _takes_distances = True
     _goes_by_radius = False
+    _record_bytes = 16
+    """What a fit holds for each record, at its peak."""
 
     def __sklearn_tags__(self) -> Any:
         tags, kind = super().__sklearn_tags__(), kind_of(self.metric)
@@ -40,6 +42,7 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
     def _records(self, X: Any, sample_weight: Any = None, learn: bool = True) -> Records:
         """The records of a fit, from an `X` that has been `_checked`."""
         weights = sample_weights(sample_weight, X.shape[0] if hasattr(X, "shape") else len(X))
+        require_room_for_records(len(weights), self._record_bytes)
         if learn:
             self.effective_metric_, self.effective_metric_params_ = learn_metric(
                 X, self.metric, self.metric_params, weights

@@ -31,6 +31,11 @@ class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  #
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` gives, such as "kmeans0"."""
+        self._check_input_features(input_features)
+        return super().get_feature_names_out()
+
     def _centers(self) -> Any:
         return self.cluster_centers_
 

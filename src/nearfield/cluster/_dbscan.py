@@ -58,6 +58,7 @@ class DBSCAN(Clusterer):
     """
 
     __module__ = "nearfield.cluster"
+    _record_bytes = 96
     _goes_by_radius = True
 
     def __init__(

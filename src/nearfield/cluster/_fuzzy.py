@@ -59,6 +59,7 @@ class FuzzyCMeans(Centered):
     """
 
     __module__ = "nearfield.cluster"
+    _record_bytes = 96
 
     def __init__(
         self,

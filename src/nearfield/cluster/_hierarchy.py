@@ -11,6 +11,7 @@ from nearfield._algorithms.records import Records, read_records
 from nearfield._algorithms.spanning import single_merges
 from nearfield._algorithms.ward import ward_merges
 from nearfield._engine.ready import Lookup
+from nearfield._inputs.checks import require_room_for_records, rounding_below_zero, sample_weights
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, dense, single_record
@@ -40,6 +41,7 @@ def _tree(records: Records, method: str, overwrite: bool = False) -> Array:
             "Ward linkage needs precomputed distances, or a metric that is Euclidean after a row preparation: "
             "euclidean, sqeuclidean, seuclidean, mahalanobis, cosine or correlation. Use average linkage."
         )
+    require_room_for_records(records.count, 200)
     records.require_symmetric()
     with progress.bar(f"{method} linkage", records.count - 1, "merges") as on_step:
         if method == "ward" and ready is None:
@@ -61,6 +63,12 @@ def _expanded(condensed: Array, params: dict[str, Any]) -> Records:
         raise ValueError(
             f"a flat X is read as condensed distances, of which n records have n(n-1)/2, for n of at least 2; got "
             f"{len(condensed)}. Use reshape(-1, 1) for records with one column."
+        )
+    if condensed.dtype == np.float32 and condensed.min() < 0:  # float64 would forgive less
+        condensed = np.where(
+            condensed >= -rounding_below_zero(condensed.dtype) * max(condensed.max(), 1),
+            np.maximum(condensed, 0),
+            condensed,
         )
     square, start = allocate((count, count), FLOAT64, _LINEAR_INSTEAD), 0
     for row in range(count):
@@ -112,7 +120,7 @@ def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params:
     method = _method(method, "method")
     if isinstance(flat := dense(single_record(X, "X")), np.ndarray):
         return _tree(_expanded(as_numbers(flat, "X")[:][0], params), method, overwrite=True)
-    weights = np.ones(count_records(X))
+    weights = sample_weights(None, count_records(X))
     if len(weights) < 2:
         raise ValueError(f"X must have at least 2 records; got {len(weights)}")
     records = read_records(X, *learn_metric(X, metric, params, weights), weights)

@@ -87,6 +87,7 @@ class KMeans(Centered):
     """
 
     __module__ = "nearfield.cluster"
+    _record_bytes = 24
 
     def __init__(
         self,

@@ -88,6 +88,7 @@ class KMedoids(Centered):
     """
 
     __module__ = "nearfield.cluster"
+    _record_bytes = 96
     _takes_distances = True
 
     def __init__(

@@ -233,7 +233,9 @@ def compare_features(
         progress.bar("compare_features", len(splits), "folds") as on_step,
     ):
         for fold, (training, held_out) in enumerate(splits):
-            tables = [_safe_indexing(X, rows) for rows in (training, held_out)]
+            tables = [
+                X.take(rows) if hasattr(X, "column_names") else _safe_indexing(X, rows) for rows in (training, held_out)
+            ]
             # A model's penalty is weighed against the sum of the weights, so only their ratios may matter.
             own = weights[training] / weights[training].mean()
             fitted = clone(featurizer).set_params(features=used).set_output(transform="default")

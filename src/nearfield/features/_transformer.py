@@ -13,7 +13,7 @@ from nearfield._api.centers import zero_rule
 from nearfield._api.tabular import Tabular
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._estimator import Estimator
-from nearfield._inputs.checks import positive_number, require_finite, sample_weights
+from nearfield._inputs.checks import positive_number, require_finite, require_room_for_records, sample_weights
 from nearfield._inputs.decoding import count_records, given_rows
 from nearfield._inputs.frames import is_numbering, names_of
 from nearfield._inputs.mixed import as_mixed, is_all_numbers
@@ -189,6 +189,7 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         features, weighing = self._chosen_features(), (positive_number(self.q, "q"), zero_rule(self.on_zero))
         X = self._checked(X, reset=True)
         weights, (metric, params) = sample_weights(sample_weight, count_records(X)), self._chosen_metric(X)
+        require_room_for_records(len(weights), 80)
         self._fills_gaps = self._is_auto() and metric == "euclidean" and not (params or hasattr(self.centers, "fit"))
         self.effective_metric_: Any
         self.effective_metric_params_: dict[str, Any]
@@ -267,14 +268,7 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The output's column names, such as "label_1", "gap" and "distance_0"."""
-        check_is_fitted(self)
-        if input_features is not None:
-            if hasattr(self, "feature_names_in_") and not np.array_equal(input_features, self.feature_names_in_):
-                raise ValueError("input_features is not equal to feature_names_in_")
-            if len(input_features) != self.n_features_in_:
-                raise ValueError(
-                    f"input_features should have length equal to number of features ({self.n_features_in_})"
-                )
+        self._check_input_features(input_features)
         return np.array(Layout(*self._layout).names(), object)
 
     def center_table(self) -> CenterTable:
