@@ -43,7 +43,8 @@ def forced(monkeypatch, sweeps, bits):
     """Screen whatever can be, at any cost."""
     monkeypatch.setattr(screen, "is_worth_screening", lambda *sizes: True)
     monkeypatch.setattr(screen, "_best_bits", lambda *tables: bits)
-    monkeypatch.setattr(screen, "_budget", lambda count, *rest: screen._Budget(1 << 40, 4 * count + 4, 1))
+    monkeypatch.setattr(screen, "_budget", lambda count, *rest: screen.Budget(1 << 40, 4 * count + 4, 1))
+    monkeypatch.setattr(screen, "_is_cheaper", lambda *sizes: True)
     monkeypatch.setattr(tuning, "HANDOFF_NS", 0)
     monkeypatch.setattr(tuning, "TREE_COLUMNS", 0)
     monkeypatch.setattr("nearfield._search.searched.splits_records", lambda *sizes: True)

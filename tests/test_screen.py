@@ -124,7 +124,7 @@ def test_ragged_sizes(count, dtype, forced):
 def test_a_stated_error_is_never_too_small(distort, columns, dtype, bits):
     rng = np.random.default_rng(0)
     rows = distort(rng, rng.normal(size=(50, columns))).astype(dtype)
-    frame = frame_of(rows, 1.0)
+    frame = frame_of(rows[::2], 1.0)
     words = rounded(rows, frame, bits)
     digits = words[:, :-EXTRAS].copy().view(f"i{bits // 8}")[:, :columns].astype(np.longdouble)
     errors = np.sqrt(

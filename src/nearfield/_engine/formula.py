@@ -40,6 +40,7 @@ class Traits(NamedTuple):
     squares_factor: float | None = None
     """The result times this is the squared Euclidean distance between the rows times `scales`. With 0, the result is
     that distance itself."""
+    is_negative_dot: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,6 +46,10 @@ class Measure:
         """A block in working form. It may stay column-major if it is only going to be `packed`."""
         raise NotImplementedError
 
+    def arrays(self, rows: Rows) -> list[Array]:
+        """Those in which working rows lie."""
+        return [rows] if isinstance(rows, np.ndarray) else list(getattr(rows, "arrays", ()))
+
     def temporary_bytes(self, table: Table) -> int:
         """The memory that `rows` takes for one row of `table`."""
         return self.columns * self.dtype.itemsize

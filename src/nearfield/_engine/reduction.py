@@ -115,8 +115,8 @@ class Reduction:
                 whole.T[rows] = part.T
 
     @cached_property
-    def compiled(self) -> Callable[[Callable[["Reduction"], Kernel]], Kernel]:
-        """`compiled(make)` is `make(self)`, made once: this reduction's kernel for one route."""
+    def compiled(self) -> Callable[[Callable[["Reduction"], Any]], Any]:
+        """`compiled(make)` is `make(self)`, made once: such as this reduction's kernel for one route."""
         return functools.cache(lambda make: make(self))
 
 

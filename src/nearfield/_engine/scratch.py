@@ -11,11 +11,12 @@ from nearfield._codegen.control import Pointer
 from nearfield._codegen.staging import data, staged
 from nearfield._codegen.symbolic import INT64, builder
 from nearfield._runtime.compiler import Native, array_type, helper
-from nearfield._runtime.memory import allocate, require_room
+from nearfield._runtime.memory import allocate
 from nearfield._runtime.tuning import L2_BYTES, PANEL_BYTES, SWEEP_ROWS
 
 SCRATCH = array_type(np.dtype(np.uint8), 1, writable=True)
 
+_FLOAT64 = np.dtype(np.float64)
 _TILE_BYTES = PANEL_BYTES * (SWEEP_ROWS + 1)  # one more row lets the start be aligned
 _USUAL_COLUMNS = L2_BYTES // PANEL_BYTES
 
@@ -35,12 +36,17 @@ def scratch(columns: int) -> NDArray[Any]:
     return allocate((_TILE_BYTES + columns * PANEL_BYTES,), np.dtype(np.uint8), "Use fewer columns.")
 
 
-def aligned_zeros(rows: int, columns: int) -> NDArray[np.float64]:
-    """Sums that are loaded and stored a register at a time must not straddle cache lines."""
-    require_room(8 * rows * columns, "the sums of the clusters", "Use fewer clusters or columns.")
-    memory = np.zeros(rows * columns + PANEL_BYTES // 8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % PANEL_BYTES // 8
+def aligned_empty(rows: int, columns: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """What is loaded and stored a register at a time must not straddle cache lines."""
+    memory = allocate((rows * columns + PANEL_BYTES // dtype.itemsize,), dtype, "Use fewer clusters, rows or columns.")
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % PANEL_BYTES // dtype.itemsize
     return memory[start : start + rows * columns].reshape(rows, columns)
+
+
+def aligned_zeros(rows: int, columns: int) -> NDArray[np.float64]:
+    sums = aligned_empty(rows, columns, _FLOAT64)
+    sums.fill(0)
+    return sums
 
 
 @staged

@@ -53,7 +53,7 @@ def _count_non_zero(row: Pointer, count: Value) -> Value:
     )
 
 
-def _without_zeros(row: Pointer, count: Value, out: Pointer, prepare: Callable[[Pointer, Value], None]) -> None:
+def _without_zeros(row: Pointer, count: Value, out: Pointer, prepare: Callable[[Pointer, Value], Any]) -> None:
     """Prepare the non-zero cells alone, so that a row gets the same bits however many zeros it stores."""
     has_zeros, end = _count_non_zero(row, count) < count, Cell(0)
     with when(~has_zeros):

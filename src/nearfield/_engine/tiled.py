@@ -13,8 +13,9 @@ from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._engine.packing import as_rows, pack_routine
 from nearfield._engine.pairs import pairs_kernel
-from nearfield._engine.preparation import Preparation
+from nearfield._engine.preparation import Preparation, Preparer, Source
 from nearfield._engine.reduction import Job, Reduction
+from nearfield._engine.scan import scan_columns, scan_kernel
 from nearfield._engine.scratch import scratch
 from nearfield._engine.sweep import sweep_kernel
 from nearfield._engine.tile import root_routine, tile_routine
@@ -45,6 +46,8 @@ class Tiled(Measure):
         self.folded = formula.folded_columns(width)
         self.formula, self.prepare, self.undefined = formula, prepare, undefined
         self.symmetric, self.sparse, self.geometry, self.is_plain = formula.symmetric, sparse, geometry, not prepare
+        self.cells = None if prepare else slice(0, width)
+        """Where a working row holds the record's own cells, if it does."""
         self.parameters = np.ascontiguousarray(parameters, dtype)
         self._is_wide = width >= tuning.WIDE_COLUMNS
         # A few records fill few lanes of a sweep, which only a cheap term on narrow rows can afford.
@@ -53,7 +56,7 @@ class Tiled(Measure):
             self.row_ns = 2 * self.row_ns + tuning.PREPARE_NS
 
     @cached_property
-    def _filling(self) -> tuple[Kernel, int, int]:
+    def filling(self) -> tuple[Kernel, int, int]:
         return (fill_kernel(self.dtype), pack_routine(self.dtype), tile_routine(self.formula, self.dtype, False))
 
     @cached_property
@@ -72,7 +75,18 @@ class Tiled(Measure):
     def rows(self, block: Array, packed: bool = False) -> Array:
         if self.prepare:
             return self.prepare(block)
-        return block if block.dtype is self.dtype and block.flags.carray else as_rows(block, self.dtype, packed)
+        if block.dtype is self.dtype and block.flags.carray:
+            return block
+        return self._widen(block) if block.dtype == np.float16 else as_rows(block, self.dtype, packed)
+
+    @cached_property
+    def _widen(self) -> Preparer:
+        return Preparer(Preparation(), self.columns, self.dtype)
+
+    def source(self, table: Table) -> Source | None:
+        """The table as it is, if kernels can make working rows from it themselves."""
+        prepare = self._widen if self.is_plain else self.prepare
+        return prepare.source(table) if isinstance(prepare, Preparer) else None
 
     def temporary_bytes(self, table: Table) -> int:
         in_place = type(table) is np.ndarray and table.dtype == self.dtype and table.flags.aligned
@@ -84,7 +98,7 @@ class Tiled(Measure):
         parameters = self.parameters if parameters is None else parameters
         if self._is_wide and out.size <= tuning.FEW_PAIRS:
             return self._pairs(parameters, records, as_rows(others, self.dtype), out, True)
-        kernel, pack, tile = self._filling
+        kernel, pack, tile = self.filling
         return kernel(pack, tile, parameters, records, others, out, scratch(self.columns))
 
     def zip(self, records: Array, others: Array, out: Array) -> None:
@@ -100,7 +114,7 @@ class Tiled(Measure):
         return None
 
     def fuses(self, records: int, others: int) -> bool:
-        return records > tuning.FEW_RECORDS or not self._needs_many
+        return records > tuning.FEW_RECORDS or others >= tuning.SCAN_ROWS or not self._needs_many
 
     def sweep(
         self, reduction: Reduction, records: Array, others: Array, job: Job, first: int = 0, done: int = 0
@@ -113,6 +127,14 @@ class Tiled(Measure):
         sweep, memory = reduction.compiled(sweep_kernel), scratch(self.columns + state_rows)
         return sweep(pack, tile, root, self.parameters, records, done, others, first, job, state_rows, memory)
 
+    def scan(self, reduction: Reduction, records: Array, others: Source, job: Job, first: int, done: int) -> int:
+        """`sweep`, for a reduction that has a bound, with the others along the lanes."""
+        (_, pack, tile), layout = self.filling, (reduction.state_rows, reduction.bound_row)
+        scan, memory = reduction.compiled(scan_kernel), scratch(scan_columns(self.columns, reduction.state_rows))
+        return scan(
+            pack, tile, self.parameters, as_rows(records, self.dtype), done, others, first, job, *layout, memory
+        )
+
     def changed(self, **attributes: Any) -> Self:
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), for_dense=copy, **attributes)
@@ -121,7 +143,7 @@ class Tiled(Measure):
     def without_root(self) -> Self:
         """The measure of the formula's `squared`."""
         copy = self.changed(formula=self.formula.squared, geometry=dataclasses.replace(self.geometry, squares=False))
-        for compiled in ("_filling", "sweeping", "_pairs", "_root"):
+        for compiled in ("filling", "sweeping", "_pairs", "_root"):
             vars(copy).pop(compiled, None)
         return copy
 

@@ -15,7 +15,7 @@ from nearfield._codegen.symbolic import FLOATS, INT64, Value, constant, greater,
 from nearfield._engine.formula import Fold, Formula, Given, Traits
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
-from nearfield._engine.preparation import Preparation, preparer
+from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Axioms, Named, Setting
 from nearfield._metrics.minkowski import SquaredEuclidean
@@ -111,7 +111,7 @@ def angular_measure(formula: Formula, centered: bool, setting: Setting, w: Any =
         parameters = [weights.argmax(), *(weights / weights.sum())]
         unweighting = np.sqrt(np.divide(weights.sum(), weights, out=np.zeros_like(weights), where=weights > 0))
         geometry = Geometry("direction", is_euclidean=True, unweighting=unweighting)
-    prepare = preparer(unit_rows, setting.columns, setting.dtype, parameters)
+    prepare = Preparer(unit_rows, setting.columns, setting.dtype, parameters)
     cause = "correlation is undefined for a constant row" if centered else "cosine is undefined for a row of zeros"
     sparse = None if centered or w is not None else (formula, unit_rows)
     return Tiled(formula, setting.dtype, setting.columns, (), prepare, cause, sparse, geometry)

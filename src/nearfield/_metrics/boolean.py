@@ -13,7 +13,7 @@ from nearfield._codegen.control import Cell, Pointer, along_row
 from nearfield._codegen.symbolic import Value, intrinsic, lane_bits, where
 from nearfield._engine.formula import Formula, Given
 from nearfield._engine.packing import as_rows
-from nearfield._engine.preparation import preparer
+from nearfield._engine.preparation import Preparer
 from nearfield._engine.tiled import Tiled
 from nearfield._inputs.labels import as_members
 from nearfield._inputs.numbers import FLOAT32, FLOAT64
@@ -107,6 +107,7 @@ class Truths(Marked):
     """Whether each cell is non-zero, as a number or as a bit; then the count of true cells, or NaN."""
 
     packed: bool = False
+    widens = False
 
     def width(self, columns: int, dtype: np.dtype[Any]) -> int:
         return (math.ceil(columns / (8 * dtype.itemsize)) if self.packed else columns) + 1
@@ -150,10 +151,10 @@ def boolean_measure(rule: str, setting: Setting, w: Any = None) -> Tiled:
     if w is not None:
         weights = setting.weights(w, relative=True)
         return Tiled(
-            WeightedCounts(rule=rule), dtype, columns + 1, [weights.sum(), *weights], preparer(truths, columns, dtype)
+            WeightedCounts(rule=rule), dtype, columns + 1, [weights.sum(), *weights], Preparer(truths, columns, dtype)
         )
     bits = Truths(infinite=ranking, packed=True)
-    prepare, sparse = preparer(bits, columns, dtype), (Overlap(rule=rule), truths)
+    prepare, sparse = Preparer(bits, columns, dtype), (Overlap(rule=rule), truths)
     measure = Tiled(PackedOverlap(rule=rule), dtype, bits.width(columns, dtype), [columns], prepare, sparse=sparse)
     measure.row_ns += columns * setting.tables[0].dtype.itemsize * READ_NS
     return measure

@@ -10,7 +10,7 @@ import numpy as np
 from nearfield._codegen.symbolic import greater_size, where
 from nearfield._engine.formula import Formula, Given
 from nearfield._engine.measure import Measure
-from nearfield._engine.preparation import preparer
+from nearfield._engine.preparation import Preparer
 from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Metric, Purpose, Setting
 from nearfield._metrics.marking import Marked
@@ -90,7 +90,7 @@ class ElementwiseMetric(Stored, Metric):
         weights = None if w is None else setting.weights(w)
         parameters = [setting.columns] if weights is None else [weights.sum(), *weights]
         marking = Marked(infinite=setting.purpose is Purpose.RANK) if formula.extras else None
-        prepare = preparer(marking, setting.columns, setting.dtype) if marking else None
+        prepare = Preparer(marking, setting.columns, setting.dtype) if marking else None
         return Tiled(formula, setting.dtype, setting.columns + formula.extras, parameters, prepare)
 
     def __repr__(self) -> str:

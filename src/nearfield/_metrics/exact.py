@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from nearfield._engine.formula import Formula
 from nearfield._engine.measure import Measure
-from nearfield._engine.preparation import Preparation, preparer
+from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
 from nearfield._inputs.numbers import exceeds_float64, may_exceed_float64, split_rows
 from nearfield._metrics.base import Setting
@@ -22,7 +22,7 @@ class _SplitWhenLong(Tiled):
     @cached_property
     def _split(self) -> Measure:
         measure = self.in_two_parts()
-        then = self.preparation and preparer(self.preparation, measure.columns - self.formula.extras, self.dtype)
+        then = self.preparation and Preparer(self.preparation, measure.columns - self.formula.extras, self.dtype)
 
         def prepare(block: Array) -> Array:
             return then(split_rows(block)) if then else split_rows(block)
@@ -38,7 +38,7 @@ def exact_measure(
     formula: Formula, setting: Setting, parameters: ArrayLike = (), preparation: Preparation | None = None, **more: Any
 ) -> Tiled:
     """A measure for a formula that uses its cells only as `x - y` or `x != y`."""
-    prepare = preparer(preparation, setting.columns, setting.dtype) if preparation else None
+    prepare = Preparer(preparation, setting.columns, setting.dtype) if preparation else None
     arguments = formula, setting.dtype, setting.columns + formula.extras, parameters, prepare
     if not any(may_exceed_float64(table.dtype) for table in setting.tables):
         return Tiled(*arguments, **more)

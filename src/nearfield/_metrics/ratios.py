@@ -12,7 +12,7 @@ from nearfield._codegen.elementary import polynomial, positive_log2
 from nearfield._codegen.symbolic import FLOATS, Value, constant, greater, greater_size, lesser, where
 from nearfield._engine.formula import Formula, Given
 from nearfield._engine.measure import Measure
-from nearfield._engine.preparation import Preparation, preparer
+from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
 from nearfield._inputs.checks import positive_number
 from nearfield._metrics.base import Axioms, Named, Setting
@@ -111,7 +111,7 @@ def _jensenshannon_measure(setting: Setting, base: Any = None) -> Measure:
     if base <= 1:
         raise ValueError(f"base must be greater than 1; got {base}")
     formula, shares = JensenShannon(), Shares()
-    prepare = preparer(shares, setting.columns, setting.dtype)
+    prepare = Preparer(shares, setting.columns, setting.dtype)
     cause = "Jensen-Shannon distance is undefined for a row of zeros or with a negative cell"
     return Tiled(formula, setting.dtype, setting.columns, [jensenshannon_unit(base)], prepare, cause, (formula, shares))
 

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from nearfield._codegen.control import Pointer
-from nearfield._codegen.elementary import arcsin, sin_squared
+from nearfield._codegen.elementary import arcsin, is_finite, sin_squared
 from nearfield._codegen.symbolic import Value, constant, greater, lesser
 from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.measure import Measure
-from nearfield._engine.preparation import Preparation, preparer
+from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Named, Setting
-from nearfield._types import Array
 
 LIMITS = math.pi / 2 * (1 + 1e-6), 2 * math.pi * (1 + 1e-6)
 """On the size of a latitude and of a longitude. A pole in float32 lies just beyond pi / 2."""
@@ -31,24 +30,24 @@ IN_RADIANS = (
 class _FromChord(Formula):
     """Less than the angle by more than the rounding of the unit vectors."""
 
-    extras = 3
-    root_ulps = 16
+    carried: int = 1
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
         return (x - y) ** 2
 
     def finish(self, total: Any, given: Given) -> Any:
-        return lesser(1, greater(np.sqrt(total) / 2 - 16 * float(total.limits.eps), 0) ** 2)
-
-    def root(self, key: Any, given: Given) -> Any:
-        return 2 * arcsin(np.sqrt(key))
+        """The first two terms of 2 arcsin(chord / 2), whose terms are all positive."""
+        chord = greater(np.sqrt(total) - 32 * float(total.limits.eps), 0)
+        return chord + chord * chord * chord * (1 / 24)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Haversine(_FromChord):
+class Haversine(Formula):
     """From differences of angles, which unlike the chord keep their digits for points close together."""
 
     cost = 8
+    extras = 3
+    root_ulps = 16
     floor = _FromChord()
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
@@ -58,6 +57,9 @@ class Haversine(_FromChord):
         x, y = given.x, given.y
         across, along = (sin_squared(abs(x[at] - y[at]) / 2) for at in (0, 1))
         return lesser(1, across.rounded + x[2] * y[2] * along)
+
+    def root(self, key: Any, given: Given) -> Any:
+        return 2 * arcsin(np.sqrt(key))
 
     def trusted(self, limits: Any, given: Given) -> tuple[Any, Any]:
         return 0.0, 3.1
@@ -69,32 +71,27 @@ class Haversine(_FromChord):
 
 @dataclass(frozen=True, kw_only=True)
 class OnSphere(Preparation):
+    refusal = IN_RADIANS
+
     def width(self, columns: int, dtype: np.dtype[Any]) -> int:
         return 6
 
-    def emit(self, row: Pointer, columns: Value, parameters: Pointer, out: Pointer) -> None:
+    def emit(self, row: Pointer, columns: Value, parameters: Pointer, out: Pointer) -> Value:
         angles: Any = row.load(2).wide
         sines, cosines = np.sin(angles), np.cos(angles)
         across = greater(0, cosines.lane(0))
         cells = across * cosines.lane(1), across * sines.lane(1), sines.lane(0), angles.lane(0), angles.lane(1), across
         for at, cell in enumerate(cells):
             (out + at).store(cell)
+        sizes = [abs(angles.lane(at)) for at in range(2)]
+        return ((sizes[0] > LIMITS[0]) & is_finite(sizes[0])) | ((sizes[1] > LIMITS[1]) & is_finite(sizes[1]))
 
 
 def _haversine_measure(setting: Setting) -> Measure:
     if setting.columns != 2:
         raise ValueError(f"haversine takes 2 columns, latitude and longitude; got {setting.columns}")
-    dtype = setting.dtype
-    on_sphere = preparer(OnSphere(), 2, dtype)
-
-    def prepare(block: Array) -> Array:
-        size = np.abs(block.astype(dtype, copy=False))
-        if ((size > LIMITS) & (size < np.inf)).any():
-            raise ValueError(IN_RADIANS)
-        return on_sphere(block)
-
-    measure = Tiled(Haversine(), dtype, 6, (), prepare)
-    measure.row_ns += 10
+    measure = Tiled(Haversine(), setting.dtype, 6, (), Preparer(OnSphere(), 2, setting.dtype))
+    measure.row_ns, measure.cells = measure.row_ns + 10, slice(3, 5)
     return measure
 
 

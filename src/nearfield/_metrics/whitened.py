@@ -9,7 +9,7 @@ import numpy as np
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._engine.packing import as_rows
-from nearfield._engine.preparation import preparer
+from nearfield._engine.preparation import Preparer
 from nearfield._engine.tiled import Tiled
 from nearfield._inputs.checks import all_finite
 from nearfield._inputs.numbers import FLOAT64, exceeds_float64, may_exceed_float64, split_rows
@@ -40,12 +40,13 @@ class Whitened(Tiled):
         padded = np.pad(whitener, [(0, -columns % ROWS_AT_ONCE), (0, 0)]).ravel().view(dtype)
         super().__init__(WhitenedEuclidean(carried=parts), dtype, (1 + parts) * columns + 1, padded, geometry=geometry)
         self.is_plain, self._whitener, self._origin = False, np.ascontiguousarray(whitener), origin
+        self.cells = slice(columns, 2 * columns) if parts == 1 else None
         self._gains, self._zeros = np.hypot.reduce(whitener, axis=0, initial=0), np.zeros(columns)
         self._whitening = Tiled(DotProduct(), FLOAT64, columns)
         self._registers = np.pad(
             self._whitener, [(0, -columns % (REGISTER_BYTES // 8)), (0, 0)]
         )  # whole ones are faster
-        self._subtract = preparer(Offsets(), columns, FLOAT64)
+        self._subtract = Preparer(Offsets(), columns, FLOAT64)
         self.row_ns = 2 * self.row_ns + columns * self._whitening.pair_ns
 
     def against(self, records: Table, others: Table) -> Measure:

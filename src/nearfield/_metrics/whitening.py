@@ -39,7 +39,7 @@ class Offsets(Preparation):
     """x - origin, in float64."""
 
     def readable(self, block: Array, dtype: np.dtype[Any]) -> Array:
-        return as_rows(block, FLOAT32 if block.dtype == FLOAT32 else FLOAT64)
+        return as_rows(block, FLOAT32 if block.dtype == FLOAT32 else dtype)
 
     def emit(self, row: Pointer, columns: Value, parameters: Pointer, out: Pointer) -> None:
         def subtract(at: Value, valid: Value | None) -> None:

@@ -91,6 +91,8 @@ def _identity(value: Any, within: tuple[int, ...] = ()) -> Any:
         return sorted(map(repr, value))
     if isinstance(value, list | tuple):
         return [_identity(each, within) for each in value]
+    if isinstance(value, type):
+        return value.__module__, value.__qualname__
     if " at 0x" in repr(value):
         raise TypeError(f"compiled code cannot close over {value!r}, whose repr does not say what it is")
     return repr(value)

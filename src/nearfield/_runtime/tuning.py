@@ -68,6 +68,16 @@ FEW_PAIRS = 10
 FEW_RECORDS = 3
 """So few records would leave most lanes of a search idle."""
 
+SCAN_BYTES = REGISTER_BYTES // 2
+SCAN_ROWS = 256
+"""Records whose lanes take up to so many bytes are scanned, not swept, against at least so many rows."""
+
+SCAN_PANELS = 4
+"""Panels of records that share each run of others in a scan."""
+
+PANEL_WALK_SHARE = 0.25
+"""From this many records for each row of a tree, neighbouring records walk it together."""
+
 LONGEST_LIST = 16
 """Up to this many nearest are kept in order as they come. More are collected, and sorted at the end."""
 
@@ -76,13 +86,13 @@ MOST_OTHERS = 1 << 30
 
 LEAF_ROWS = 32
 TREE_COLUMNS = 12
-"""Searches go through a k-d tree with leaves of that many rows up to this many columns."""
+"""A tree has leaves of that many rows. Beyond this many columns, a sample says whether one pays."""
 
 DIGIT_BITS = (8, 16) if ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in _enabled else (16,)
 """A screen rounds rows to integers of one of these sizes. Only VNNI multiplies bytes without saturating."""
 
 SCREEN_SPAN = 256
-"""Others whose keys a screen holds at once, so that it knows the least before it lists any."""
+"""Others whose keys a screen holds at once for a panel of records."""
 
 SCREEN_GROUP = 128
 """Records that share each span while it is in cache, and fill the lanes of each other's exact pairs."""
@@ -99,6 +109,7 @@ PAIR_STEPS = 16  # finishing and storing a pair, counted in columns
 READ_NS = 0.04  # one byte from memory
 PREPARE_NS = 4  # the fixed part of preparing a row
 TREE_ROW_NS = 200  # sorting a row into a tree, or finding its leaves
+WALK_NS = 300  # the fixed part of one record's walk through a tree
 BOUNDS_NS = 2  # keeping a record's bounds in k-means
 LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
 WORD_STEPS = 1 if "+avx2" in _enabled else 3  # a word of rounded digits, in float32 columns

@@ -11,11 +11,11 @@ from nearfield._engine.measure import Measure
 from nearfield._reductions.nearest import Lists, empty_lists, nearest_reduction
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.memory import require_room
-from nearfield._search.driver import reduce
+from nearfield._search.driver import reduce, sweep_allowed
 from nearfield._search.failures import require_usable, undefined
 from nearfield._search.matrices import profile_of
 from nearfield._search.searched import Searched
-from nearfield._types import Rows, Table
+from nearfield._types import Array, Rows, Table
 
 
 def search_rows(records: Rows, others: Rows, measure: Measure, k: int) -> tuple[Lists, int]:
@@ -24,14 +24,14 @@ def search_rows(records: Rows, others: Rows, measure: Measure, k: int) -> tuple[
     return lists, measure.sweep(nearest_reduction(k, measure.dtype), records, others, lists)
 
 
-def search(records: Table, others: Searched, k: int) -> tuple[Lists, int]:
+def search(records: Table, others: Searched, k: int, allowed: Array | None = None) -> tuple[Lists, int]:
     """Each record's k nearest, and 1 if a distance may not have been finite. Infinity fills a list that is short."""
     count, measure = records.shape[0], others.measure
     require_room(count * k * (8 + measure.dtype.itemsize), "the lists of neighbours", "Search the records in parts.")
-    if measure.is_short(count, others.count):
-        return search_rows(measure.rows(records[:], True), others.rows, measure, k)
-    lists = empty_lists(k, count, measure.dtype)
-    return lists, reduce(records, others, nearest_reduction(k, measure.dtype), lists)
+    lists, reduction = empty_lists(k, count, measure.dtype), nearest_reduction(k, measure.dtype)
+    if route := others.short_route(count):
+        return lists, sweep_allowed(route, reduction, measure.rows(records[:], True), allowed, lists)
+    return lists, reduce(records, others, reduction, lists, allowed=allowed)
 
 
 def block_search(records: Table, others: Searched, k: int) -> Callable[[Rows], Lists]:
@@ -47,17 +47,18 @@ def block_search(records: Table, others: Searched, k: int) -> Callable[[Rows], L
     return find
 
 
-def ranked(records: Table, others: Searched, k: int, name: str, needed: int) -> Lists:
+def ranked(records: Table, others: Searched, k: int, name: str, needed: int, allowed: Array | None = None) -> Lists:
     """`search`, with bad cells refused, overflowed distances in their place, and undefined ones last, as NaN.
 
     It stops at the first record that has fewer than `needed` defined distances. `name` is that of the others.
     """
-    lists, flagged = search(records, others, k)
+    lists, flagged = search(records, others, k, allowed)
     if flagged:
         require_usable(records, others.table, others.measure, name)
     for row in np.flatnonzero(lists.distance[-1] == np.inf).tolist() if flagged else ():
         profile = profile_of(row, records, others.table, others.measure)
-        order = profile.argsort(kind="stable")[:k]
+        order = profile.argsort(kind="stable")
+        order = (order if allowed is None else order[allowed[order]])[:k]
         lists.index[:, row], lists.distance[:, row] = order, profile[order]
         if needed and np.isnan(lists.distance[needed - 1, row]):
             break

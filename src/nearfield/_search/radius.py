@@ -110,7 +110,7 @@ def _scatter_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
     return kernel(_scatter, tuple(array_type(kind, 1, writable=True) for kind in kinds))
 
 
-def within(records: Table, others: Searched, radius: float, skips_self: bool) -> Any:
+def within(records: Table, others: Searched, radius: float, skips_self: bool, allowed: Array | None = None) -> Any:
     """The pairs as a CSR array with sorted indices.
 
     Those have 32 bits where they fit, which SciPy's eigensolvers and scikit-learn's graph methods insist on.
@@ -118,7 +118,7 @@ def within(records: Table, others: Searched, radius: float, skips_self: bool) ->
     sparse, count, measure = imported("scipy.sparse"), records.shape[0], others.measure
     require_room_for_records(count, 12)
     collector = _Collector(measure, radius, skips_self)
-    if each_block(records, others, collector.reduction, collector.visit, collector.radius, _HIT_BYTES):
+    if each_block(records, others, collector.reduction, collector.visit, collector.radius, _HIT_BYTES, allowed=allowed):
         require_usable(records, others.table, measure, "Y", infinite_allowed=True)
     blocks = threads.run(operator.call, collector.pending, measure.parallel)
     starts, offsets = np.zeros(count + 1, _INDEX), []

@@ -7,8 +7,8 @@ import numpy as np
 
 from nearfield._codegen.control import Pointer, along_row
 from nearfield._codegen.symbolic import Value
-from nearfield._engine.preparation import Preparation, preparer
-from nearfield._inputs.numbers import FLOAT64, Lazy, working_dtype
+from nearfield._engine.preparation import Preparation, Preparer
+from nearfield._inputs.numbers import Lazy, working_dtype
 from nearfield._inputs.tables import dense, is_sparse
 from nearfield._runtime.memory import require_room
 from nearfield._types import Array, Table
@@ -92,9 +92,6 @@ def learn_scaling(table: Table, weights: Array, kind: str, any_shift: bool = Fal
 
 @dataclass(frozen=True, kw_only=True)
 class _Scaling(Preparation):
-    def readable(self, block: Array, dtype: np.dtype[Any]) -> Array:
-        return super().readable(block, dtype if block.dtype == dtype else FLOAT64)
-
     def emit(self, row: Pointer, columns: Value, parameters: Pointer, out: Pointer) -> None:
         def scale(at: Value, valid: Value | None) -> None:
             cells, shift, scale = (
@@ -108,7 +105,7 @@ class _Scaling(Preparation):
 class _Scaled(Lazy):
     def __init__(self, table: Table, shift: Array, scale: Array) -> None:
         self.table, self.shape, self.dtype = table, table.shape, working_dtype(table, table, None)
-        self._scale = preparer(_Scaling(), table.shape[1], self.dtype, np.concatenate([shift, scale]))
+        self._scale = Preparer(_Scaling(), table.shape[1], self.dtype, np.concatenate([shift, scale]))
 
     def __getitem__(self, rows: Any) -> Array:
         return self._scale(dense(self.table[rows]))

@@ -1,202 +1,184 @@
-"""Listing the pairs that rounded rows cannot rule out.
+"""Listing the pairs that their keys cannot rule out. The rounded others lie along the lanes, so one record fills them.
 
-Let d be the distance between two rows, r that between their rounded forms, and e a row's rounding error. Then
+A group of records shares one list. Its *notes* have a column for each record, and these rows:
 
-    |d - r|     <= e_x + e_y               by the triangle inequality, which is the tighter for close rows;
-    |d^2 - r^2| <= 2 (e_x |y| + e_y |x|)   by Cauchy-Schwarz, as rounding keeps lengths.
+    REACH     the reduction's bound, as a Euclidean length or a negative dot product
+    KTH       a key that k of the others do not exceed
+    GREATEST  the last key that can matter, which follows from those two
 
-So the k-th least r bounds the k-th least d, and a bound on d gives a greatest r that can matter.
+Then come the record's SQUARES and ERROR, and a heap of the k least keys of each record.
 """
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 from numba import types
 
-from nearfield._codegen.control import Cell, Pointer, loop, when
-from nearfield._codegen.staging import advance, call, staged
-from nearfield._codegen.symbolic import Value, any_lane, constant, greater, lane_numbers, lesser, where
-from nearfield._engine.tile import UNCHECKED_KEYS, each_within
-from nearfield._runtime.compiler import Native, pointer_type, routine
-from nearfield._runtime.tuning import PANEL_BYTES, SCREEN_GROUP, SCREEN_SPAN
-from nearfield._search.screen.rounding import ERROR, EXTRAS, KEY_ERROR, SMALLEST, SQUARES, WORD
+from nearfield._codegen.control import Cell, Pointer, loop
+from nearfield._codegen.staging import advance, staged
+from nearfield._codegen.symbolic import Value, across_lanes, constant, lesser, where
+from nearfield._engine.tile import UNCHECKED_KEYS, each_within, run_tile
+from nearfield._runtime.compiler import Native, helper, pointer_type, routine
+from nearfield._runtime.tuning import L1_BYTES, PANEL_BYTES, SCREEN_GROUP, SCREEN_SPAN
+from nearfield._search.screen import rounding
+from nearfield._search.screen.leeway import MARGIN, DistanceLeeway, DotLeeway, Extremes
+from nearfield._search.screen.rounding import EXTRAS, LANES, WORD
 
-LANES = PANEL_BYTES // WORD.itemsize
 RECORD_MASK = SCREEN_GROUP - 1
 RECORD_BITS = RECORD_MASK.bit_length()
 """A listed pair is its other row, and then this many bits for its record within the group."""
 
-REACH, GREATEST, SETTLED, LEAST = range(4)
-"""Rows of a group's notes, with a column for each record.
-
-REACH is the reduction's bound as a Euclidean length, and GREATEST the last key that can matter. From LEAST on come the
-k least keys seen, in order, and SETTLED repeats the k-th.
-"""
-
-_MARGIN = 1 + 1e-4  # for the rounding of the exact distances, and of the bounds here
-_FLOOR = 10 * SMALLEST  # for all that underflows
-
-
-def _extra(panel: Pointer, width: Value, which: int) -> Value:
-    return (panel + (width - (EXTRAS - which)) * LANES).load(LANES)
-
-
-def _note(notes: Pointer, row: Value | int) -> Pointer:
-    return notes + row * SCREEN_GROUP
+REACH, KTH, GREATEST, SQUARES, ERROR, HEAPS = range(0, 6 * SCREEN_GROUP, SCREEN_GROUP)
+LONGEST_SPAN = SCREEN_SPAN * LANES
+"""Keys that are held at once: for few records, a longer run of others."""
+_OWN_SQUARES, _OWN_ERROR = rounding.SQUARES - EXTRAS, rounding.ERROR - EXTRAS
 
 
 @staged
 def note_reach(notes: Pointer, bounds: Pointer, factor: Value) -> None:
     """Take in one panel of a reduction's bounds. `factor` makes a bound a squared length, unless it is 0."""
     bound = bounds.load(bounds.panel_lanes)
-    _note(notes, REACH).store(where(factor == 0, bound, np.sqrt(bound * factor)))
+    (notes + REACH).store(where(factor == 0, bound, np.sqrt(bound * factor)))
 
 
 @staged
-def _begin(notes: Pointer, k: Value, panel: Pointer, width: Value, lanes: Value) -> Value:
-    """Returns whether every record could be rounded."""
-    with loop(0, k) as rank:
-        _note(notes, LEAST + rank).store(constant(math.inf, notes.element, LANES))
-    _note(notes, SETTLED).store(constant(-math.inf, notes.element, LANES))
-    return ~any_lane(~(_extra(panel, width, ERROR) < math.inf) & (lane_numbers(LANES) < lanes))
+def _pad(keys: Pointer) -> None:
+    keys.store(constant(math.nan, keys.element, LANES))
 
 
 @staged
-def _note_least(notes: Pointer, k: Value, keys: Pointer, count: Value) -> None:
-    """Only the two least of every (k - 1)-th row are tried, which needs no branch. A miss just loosens the bound."""
-    nothing, stride = constant(math.inf, keys.element, LANES), greater(k - 1, 1)
-    with loop(0, stride) as first:
-        least, second = Cell(nothing), Cell(nothing)
-        with loop(first, count, stride) as at:
-            key = (keys + at * LANES).load(LANES)
-            second.value, least.value = lesser(greater(least.value, key), second.value), lesser(key, least.value)
-        with when(any_lane(least.value < _note(notes, LEAST + k - 1).load(LANES))), loop(0, k) as rank:
-            kept = _note(notes, LEAST + rank).load(LANES)
-            _note(notes, LEAST + rank).store(lesser(least.value, kept))
-            lost = greater(least.value, kept)
-            least.value, second.value = lesser(lost, second.value), greater(lost, second.value)
-    _note(notes, SETTLED).store(_note(notes, LEAST + k - 1).load(LANES))
-
-
-class _Leeway:
-    """How far d and r may lie apart, for a record against others with at most such an e_y, e_y / |y| and |y|.
-
-    `blur` is how far a result may lie from d itself, where the formula measures a pair again.
-    """
-
-    def __init__(
-        self, squares: Value, error: Value, most: Value, share: Value, longest: Value, stretch: Value, blur: Value
-    ) -> None:
-        self.own, self.most, self.share, self.size = error + _FLOOR, most, share, np.sqrt(squares) * _MARGIN
-        self.blur, products = blur, 2 * (self.own * longest + most * self.size)
-        self.squared = (products + stretch * (squares + longest * longest)) * _MARGIN + _FLOOR**2
-
-    def greatest_distance(self, r: Value) -> Value:
-        """As |y| <= |x| + r, a few long others need not loosen the bound for the rest."""
-        other = lesser(self.share * (self.size + r), self.most)
-        return lesser(r + self.own + other, np.sqrt(r * r + self.squared)) + self.blur
-
-    def greatest_key(self, distance: Value) -> Value:
-        d = (distance + self.blur) * _MARGIN + _FLOOR
-        r = lesser((d + self.own + self.share * self.size) / (1 - self.share), d + self.own + self.most)
-        return lesser(r * r, d * d + self.squared) * _MARGIN
-
-
-@staged
-def _greatest_key(notes: Pointer, k: Value, panel: Pointer, width: Value, lanes: Value, extremes: Pointer) -> Value:
-    squares, error = (_extra(panel, width, which) for which in (SQUARES, ERROR))
-    leeway = _Leeway(squares, error, *(extremes[at] for at in range(5)))
-    kth = np.sqrt(greater(_note(notes, SETTLED).load(LANES) + 7 * KEY_ERROR * squares, 0)) * _MARGIN
-    bound = lesser(where(k > 0, leeway.greatest_distance(kth), math.inf), _note(notes, REACH).load(LANES))
-    greatest = where(lane_numbers(LANES) < lanes, leeway.greatest_key(bound), math.nan)
-    _note(notes, GREATEST).store(greatest)
-    return greatest
-
-
-@staged
-def _is_in_reach(key: Value, pair: Value, notes: Pointer, extremes: Pointer, width: Value, *tables: Pointer) -> Value:
-    """By the pair's own leeway."""
-    record, (rows, others) = pair & RECORD_MASK, tables
-    x, y = rows + ((record + 1) * width - EXTRAS), others + (((pair >> RECORD_BITS) + 1) * width - EXTRAS)
-    leeway = _Leeway(
-        x[SQUARES], x[ERROR], y[ERROR], extremes[1], np.sqrt(y[SQUARES]) * _MARGIN, extremes[3], extremes[4]
-    )
-    return key <= leeway.greatest_key(_note(notes, REACH)[record])
+def _first_kth(keys: Pointer, count: Value, k: Value) -> Value:
+    """A first KTH, without a branch on the data: the k-th least of the lanes' least keys."""
+    least, kth = Cell(constant(math.inf, keys.element, LANES)), Cell(constant(math.inf, keys.element))
+    with loop(0, count, LANES) as at:
+        least.value = lesser((keys + at).load(LANES), least.value)
+    with loop(0, k):
+        kth.value = across_lanes(lesser, least.value)
+        least.value = where(least.value == kth.value, math.inf, least.value)
+    return kth.value
 
 
 @staged
 def _append(keys: Pointer, count: Value, greatest: Value, first_pair: Value, listed: Value, *lists: Pointer) -> Value:
     (pairs, pair_keys), end = lists, Cell(listed)
-    with each_within(keys, count, greatest) as (row, lane):
-        (pairs + end.value).store(first_pair + (row << RECORD_BITS) + lane)
+    with each_within(keys, (count + (LANES - 1)) // LANES, greatest.spread(LANES)) as (row, lane):
+        (pairs + end.value).store(first_pair + ((row * LANES + lane) << RECORD_BITS))
         (pair_keys + end.value).store(keys[row * LANES + lane])
         end.value = end.value + 1
     return end.value
 
 
-def _shortlist(
-    tile: int, panels: Native, count: int, others: Native, other_count: int, width: int, k: int,
-    extremes: Native, notes: Native, keys: Native, pairs: Native, pair_keys: Native, most: int,
-    upcoming: Native, upcoming_step: int,
-) -> int:  # fmt: skip
-    for record in range(0, count, LANES):
-        if not _begin(advance(notes, record), k, advance(panels, record * width), width, count - record):
-            return -1
-    listed = 0
-    for first in range(0, other_count, SCREEN_SPAN):
-        rows, span = min(SCREEN_SPAN, other_count - first), advance(others, first * width)
-        # A list that fills too fast is given up early. The k nearest fill it fastest at the start.
-        allowed = min(most, most // 4 + 2 * most * (first + rows) // other_count)
-        for record in range(0, count, LANES):
-            panel, own = advance(panels, record * width), advance(notes, record)
-            is_last = first + SCREEN_SPAN >= other_count
-            ahead = advance(upcoming, record * upcoming_step) if is_last else span
-            call(tile, panel, LANES, span, width, rows, width, extremes, keys, LANES, 0, UNCHECKED_KEYS, ahead)
-            if k:
-                _note_least(own, k, keys, rows)
-            greatest = _greatest_key(own, k, panel, width, count - record, extremes)
-            listed = _append(keys, rows, greatest, first << RECORD_BITS | record, listed, pairs, pair_keys)
-            if listed > allowed:
-                return -1
-    return listed
-
-
-def _choose(
-    is_first: int, rows: Native, panels: Native, count: int, others: Native, width: int, k: int,
-    extremes: Native, notes: Native, listed: int, pairs: Native, keys: Native, chosen: Native,
-) -> int:  # fmt: skip
-    found, settled, greatest = 0, advance(notes, SETTLED * SCREEN_GROUP), advance(notes, GREATEST * SCREEN_GROUP)
-    if is_first:
-        for at in range(listed):
-            chosen[found] = pairs[at]
-            found += keys[at] <= settled[pairs[at] & RECORD_MASK]
-        return found
-    for record in range(0, count, LANES):
-        _greatest_key(advance(notes, record), k, advance(panels, record * width), width, count - record, extremes)
-    left = 0
-    for at in range(listed):
-        pair, key = pairs[left], keys[left] = pairs[at], keys[at]
-        left += (key > settled[pair & RECORD_MASK]) & (key <= greatest[pair & RECORD_MASK])
-    for at in range(left):
-        chosen[found] = pairs[at]
-        found += _is_in_reach(keys[at], pairs[at], notes, extremes, width, rows, others)
-    return found
+@helper
+def _replace_greatest(heap: Native, k: int, key: Native) -> None:
+    at = 0
+    while 2 * at + 1 < k:
+        child = 2 * at + 1
+        child += (child + 1 < k) & (heap[child + 1] > heap[child])
+        if key >= heap[child]:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = key
 
 
 @functools.cache
-def shortlist_routines() -> tuple[int, int]:
-    """The addresses of two routines.
+def listing_routines(of_dots: bool) -> tuple[int, int]:
+    """The addresses of two routines: one that lists a group's pairs, and one that chooses those to measure."""
+    leeway_of: Any = DotLeeway if of_dots else DistanceLeeway
 
-    The first lists a group's pairs with their keys, and returns how many. It returns -1 if they pass `most`, beyond
-    which it may write SCREEN_SPAN * LANES more, or if a record could not be rounded. The `upcoming` records
-    are prefetched.
+    def extremes_at(extremes: Pointer) -> Extremes:
+        return Extremes(*(extremes[at] for at in range(len(Extremes._fields))))
 
-    The second chooses those still in reach: first the likely k nearest, whose exact distances shorten the reach for
-    the rest.
-    """
-    real, pair, size = pointer_type(WORD), pointer_type(np.dtype(np.int64)), types.intp
+    @staged
+    def note_greatest(notes: Pointer, k: Value, extremes: Pointer) -> None:
+        reach, kth, squares, error = ((notes + row).load(LANES) for row in (REACH, KTH, SQUARES, ERROR))
+        leeway = leeway_of(squares, error, extremes_at(extremes))
+        (notes + GREATEST).store(
+            leeway.greatest_key(lesser(where(k > 0, leeway.greatest_result(kth), math.inf), reach))
+        )
+
+    @staged
+    def is_in_reach(key: Value, notes: Pointer, extremes: Pointer, extras: Pointer) -> Any:
+        """By the pair's own leeway. `extras` are the other's, in its panel."""
+        error, length = extras[_OWN_ERROR * LANES], np.sqrt(extras[_OWN_SQUARES * LANES]) * MARGIN
+        other = extremes_at(extremes)._replace(error=error, length=length)
+        return key <= leeway_of(notes[SQUARES], notes[ERROR], other).greatest_key(notes[REACH])
+
+    def list_pairs(
+        tile: int, rows: Native, count: int, others: Native, other_count: int, width: int, k: int, extremes: Native,
+        notes: Native, keys: Native, pairs: Native, pair_keys: Native, most: int, allowed: Native, is_masked: int,
+    ) -> int:  # fmt: skip
+        """Returns how many; or -1 if a record could not be rounded, or they pass `most` by up to LONGEST_SPAN."""
+        for record in range(count):
+            end = advance(rows, (record + 1) * width)
+            notes[SQUARES + record], notes[ERROR + record] = end[_OWN_SQUARES], end[_OWN_ERROR]
+            notes[KTH + record] = np.inf if k else -np.inf
+            if not end[_OWN_ERROR] < np.inf:
+                return -1
+        for at in range(count * k):
+            notes[HEAPS + at] = np.inf
+        in_cache = max(L1_BYTES // 2 // PANEL_BYTES // width, 1) * LANES if count > 1 else LONGEST_SPAN
+        listed = first = 0
+        while first < other_count:
+            # Spans grow no faster than what has been seen, as each is judged by the bound from before it.
+            span = min(max(first, SCREEN_SPAN), SCREEN_SPAN // min(count, LANES) * LANES, other_count - first)
+            # The k nearest fill the list fastest at the start. One that would end too long is given up early.
+            due, key_step = (
+                min(most, most // 4 + 2 * most * (first + span) // other_count),
+                (span + 2 * LANES - 1) & -LANES,
+            )
+            for top in range(0, count, LANES):
+                height = min(LANES, count - top)
+                for lane in range(0, span, in_cache):
+                    panels = advance(others, (first + lane) * width), min(in_cache, span - lane)
+                    own = advance(rows, top * width), width, height, width
+                    run_tile(tile, extremes, panels, own, advance(keys, lane), key_step, UNCHECKED_KEYS)
+                for at in range(height):
+                    _pad(advance(keys, at * key_step + span))
+                    if first == 0 and 0 < k <= LANES // 2 and not is_masked:
+                        notes[KTH + top + at] = _first_kth(advance(keys, at * key_step), span, k)
+                note_greatest(advance(notes, top), k, extremes)
+                for record in range(top, top + height):
+                    heap, own_keys = advance(notes, HEAPS + record * k), advance(keys, (record - top) * key_step)
+                    first_pair = first << RECORD_BITS | record
+                    end_of_new = _append(own_keys, span, notes[GREATEST + record], first_pair, listed, pairs, pair_keys)
+                    for at in range(listed, end_of_new):
+                        pair, key = pairs[listed], pair_keys[listed] = pairs[at], pair_keys[at]
+                        if not is_masked or allowed[pair >> RECORD_BITS]:
+                            listed += 1
+                            if k and key < heap[0]:
+                                _replace_greatest(heap, k, key)
+                                notes[KTH + record] = min(notes[KTH + record], heap[0])
+                    if listed > due:
+                        return -1
+            first += span
+        return listed
+
+    def choose(
+        is_first: int, count: int, others: Native, width: int, k: int, extremes: Native, notes: Native,
+        listed: int, pairs: Native, keys: Native, chosen: Native,
+    ) -> int:  # fmt: skip
+        """First the likely k nearest, whose results shorten the reach; the next time, all the rest still within it."""
+        found = left = 0
+        if is_first:
+            for at in range(listed):
+                chosen[found] = pairs[at]
+                found += keys[at] <= notes[KTH + (pairs[at] & RECORD_MASK)]
+            return found
+        for top in range(0, count, LANES):
+            note_greatest(advance(notes, top), k, extremes)
+        for at in range(listed):
+            pair, key = pairs[left], keys[left] = pairs[at], keys[at]
+            left += (key > notes[KTH + (pair & RECORD_MASK)]) & (key <= notes[GREATEST + (pair & RECORD_MASK)])
+        for at in range(left):
+            chosen[found], other = pairs[at], pairs[at] >> RECORD_BITS
+            extras = advance(others, ((other & -LANES) + LANES) * width + (other & (LANES - 1)))
+            found += is_in_reach(keys[at], advance(notes, pairs[at] & RECORD_MASK), extremes, extras)
+        return found
+
+    real, pair, mask, size = *map(pointer_type, (WORD, np.int64, np.uint8)), types.intp
     return (
-        routine(_shortlist, (size, real, size, real, size, size, size, real, real, real, pair, real, size, real, size)),
-        routine(_choose, (size, real, real, size, real, size, size, real, real, size, pair, real, pair)),
+        routine(list_pairs, (size, real, size, real, size, size, size, real, real, real, pair, real, size, mask, size)),
+        routine(choose, (size, size, real, size, size, real, real, size, pair, real, pair)),
     )

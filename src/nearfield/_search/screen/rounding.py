@@ -2,6 +2,8 @@
 
 A rounded row is `step * digits`, with the step that keeps the row's length. Its digits are packed into 32-bit words,
 which travel as float32 so that packing and the tile serve them unchanged. The EXTRAS follow them.
+
+A table's *frame* is the shift and scale that its rows, and the records, get before they are rounded.
 """
 
 import functools
@@ -15,7 +17,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from nearfield._codegen.control import Cell, Pointer, along_row, fold_row, loop
-from nearfield._codegen.staging import call, data, staged, step
+from nearfield._codegen.staging import advance, call, data, row_at, staged, step
 from nearfield._codegen.symbolic import (
     FLOATS,
     INT32,
@@ -28,12 +30,16 @@ from nearfield._codegen.symbolic import (
     where,
 )
 from nearfield._engine.formula import Formula, Given
+from nearfield._engine.packing import pack_routine
+from nearfield._engine.scratch import aligned_empty
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
-from nearfield._runtime.tuning import PREFETCH_BYTES, READ_NS, REGISTER_BYTES, ROUND_NS
+from nearfield._runtime.tuning import PANEL_BYTES, PREFETCH_BYTES, READ_NS, REGISTER_BYTES, ROUND_NS
+from nearfield._types import Array, Table
 
 WORD = np.dtype(np.float32)
+LANES = PANEL_BYTES // WORD.itemsize
 EXTRAS = 4
 SQUARES, STEP, BIAS, ERROR = range(EXTRAS)
 """|row|^2 (1 - KEY_ERROR); the step; what unsigned digits add to a product with it; |row - rounded row| or more."""
@@ -50,7 +56,6 @@ MOST_COLUMNS = 1 << 14
 _LANES = REGISTER_BYTES // 4
 _UNSIGNED = {8: 128, 16: 0}  # the 8-bit instruction takes one side unsigned
 _SHIFTER = 1.5 * 2**23  # adding it rounds to an integer, which the low bits then hold
-_SAMPLE = 31
 
 
 def words_of(digits: Any, bits: int) -> Any:
@@ -99,6 +104,8 @@ class RoundedKey(Formula):
     """At most the squared distance between two rounded rows, and less by at most 2 KEY_ERROR (|x|^2 + |y|^2)."""
 
     bits: int
+    of_dots: bool = False
+    """Then it is the negative dot product instead."""
     extras = EXTRAS
 
     def term(self, x: Value, y: Value, given: Given) -> Any:
@@ -110,7 +117,7 @@ class RoundedKey(Formula):
     def finish(self, total: Value, given: Given) -> Any:
         x, y = given.x, given.y
         product = ((total - y[BIAS].bits if _UNSIGNED[self.bits] else total).real * y[STEP]).rounded
-        return (y[SQUARES] + product * (-2 * x[STEP]).rounded) + x[SQUARES]
+        return -x[STEP] * product if self.of_dots else (y[SQUARES] + product * (-2 * x[STEP]).rounded) + x[SQUARES]
 
 
 def _round_row(
@@ -174,13 +181,21 @@ def round_routine(dtype: np.dtype[Any], bits: int) -> int:
     return routine(round_rows, (real, size, size, size, real, size, pointer_type(WORD)))
 
 
-def _round_block(address: int, rows: Native, frame: Native, out: Native) -> None:
-    call(address, data(rows), step(rows), len(rows), frame.shape[1], data(frame), 0, data(out))
+def _round_block(address: int, pack: int, rows: Native, frame: Native, out: Native, spare: Native) -> None:
+    """With a `pack` routine, into panels, by way of one `spare` panel's room."""
+    width = spare.shape[1]
+    for first in range(0, len(rows), LANES):
+        count, own = min(LANES, len(rows) - first), advance(data(out), first * width)
+        target = data(spare) if pack else own
+        call(address, row_at(rows, first), step(rows), count, frame.shape[1], data(frame), pack != 0, target)
+        if pack:
+            call(pack, target, width, 1, count, width, own)
 
 
 @functools.cache
 def _round_kernel(dtype: np.dtype[Any]) -> Kernel:
-    return kernel(_round_block, (types.intp, array_type(dtype), array_type(dtype), array_type(WORD, writable=True)))
+    rows, words = array_type(dtype), array_type(WORD, writable=True)
+    return kernel(_round_block, (types.intp, types.intp, rows, rows, words, words))
 
 
 def frame_of(rows: NDArray[Any], scales: Any) -> NDArray[Any]:
@@ -188,14 +203,23 @@ def frame_of(rows: NDArray[Any], scales: Any) -> NDArray[Any]:
 
     With the factor of 4, a row overflows here before its difference from another row could.
     """
-    sample, frame = np.sort(rows[:: -(-len(rows) // _SAMPLE)], axis=0), np.empty((2, rows.shape[1]), rows.dtype)
+    sample, frame = np.sort(rows, axis=0), np.empty((2, rows.shape[1]), rows.dtype)
     with np.errstate(over="ignore", under="ignore"):
         frame[0], frame[1] = sample[len(sample) // 2] * 4, scales / 4
     return frame
 
 
-def rounded(rows: NDArray[Any], frame: NDArray[Any], bits: int) -> NDArray[Any]:
-    out, address = np.empty((len(rows), words_of(frame.shape[1], bits) + EXTRAS), WORD), round_routine(rows.dtype, bits)
-    blocks = row_blocks(len(rows), rounding_ns(rows.shape[1], rows.dtype))
-    threads.run(lambda block: _round_kernel(rows.dtype)(address, rows[block], frame, out[block]), blocks)
-    return out
+def rounded(table: Table, frame: Array, bits: int, in_lanes: bool = False, prepare: Any = None) -> Array:
+    """Rows x words; or if `in_lanes`, panels x words x lanes. `prepare` makes working rows of a block of the table."""
+    count, columns, dtype = table.shape[0], frame.shape[1], frame.dtype
+    width, address, pack = words_of(columns, bits) + EXTRAS, round_routine(dtype, bits), in_lanes and pack_routine(WORD)
+    out = aligned_empty(-(-count // LANES) * LANES, width, WORD)
+
+    def round_block(block: slice) -> None:
+        block = slice(block.start * LANES, block.stop * LANES)
+        rows = prepare(table[block]) if prepare else table[block]
+        _round_kernel(dtype)(address, pack, rows, frame, out[block], np.empty((LANES, width), WORD))
+
+    panel_bytes = LANES * columns * dtype.itemsize if prepare else 0
+    threads.run(round_block, row_blocks(len(out) // LANES, LANES * rounding_ns(columns, dtype), 4 * panel_bytes))
+    return out.reshape(-1, width, LANES) if in_lanes else out[:count]

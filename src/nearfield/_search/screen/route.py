@@ -1,27 +1,30 @@
-"""The others of a search with their rounded rows, and the decisions whether screening pays."""
+"""The route through a screen, and when one pays."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearfield._engine.formula import BLUR_SHARE
 from nearfield._engine.measure import Measure
-from nearfield._engine.packing import as_rows, pack_routine
+from nearfield._engine.packing import as_rows
 from nearfield._engine.pairs import listed_routine
 from nearfield._engine.reduction import Job, Reduction
 from nearfield._engine.scratch import scratch
 from nearfield._engine.tile import tile_routine
 from nearfield._engine.tiled import Tiled
+from nearfield._reductions.masking import Masked
 from nearfield._runtime import tuning
+from nearfield._runtime.once import cached_property
 from nearfield._runtime.options import thread_count
 from nearfield._search.route import Route
-from nearfield._search.screen.listing import LANES, RECORD_BITS, shortlist_routines
-from nearfield._search.screen.measuring import scratch_columns, screened_kernel
+from nearfield._search.screen.leeway import Extremes
+from nearfield._search.screen.listing import LONGEST_SPAN, RECORD_BITS, listing_routines
+from nearfield._search.screen.measuring import FEWEST_PAYING, Budget, Routines, screen_columns, screen_kernel
 from nearfield._search.screen.rounding import (
     ERROR,
     EXTRAS,
+    LANES,
     LARGEST,
     MOST_COLUMNS,
     SMALLEST,
@@ -36,40 +39,38 @@ from nearfield._search.screen.rounding import (
     rounding_ns,
     words_of,
 )
-from nearfield._types import Table
+from nearfield._types import Array, Table
 
 # Shares of a plain search's time. Where a screen cannot prune, finding that out and trying again may take this much:
 _PROBING, _RETRYING = 0.06, 0.012
 _ROUNDING = 0.15  # spent only once a probe has found that it can
-_PROBE = 16, 128  # records and others
+_PROBE = 16, 128  # records, and the fewest others
 _SAMPLE_BIAS = 0.75  # the nearest of all the others is nearer than that of a sample, and so has fewer rivals
-_MOST_LISTED = 4096  # pairs for each record of a group
+_MOST_LISTED = 8192  # pairs for each record of a group
+_USUAL_K = 10  # what a table that is kept will be asked for
+_UNIT_ROWS_BLUR = 5e-7  # between unit rows that were prepared in float32 and in float64
+_EVERY_ROW = np.empty(0, np.uint8)
 
 
-class _Budget(NamedTuple):
-    """For one record, counted in the time that it takes to list a pair."""
-
-    saved: int
-    """By screening, if no pair were left."""
-    most_listed: int
-    measuring: int
-    """One pair that is left."""
-
-
-def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int, bits: int) -> _Budget:
+def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int, bits: int) -> Budget:
     row_ns = columns * dtype.itemsize * tuning.STEP_NS
     words = words_of(columns, bits) * tuning.WORD_STEPS + tuning.KEY_STEPS
     saved_ns = other_count * (row_ns - words * WORD.itemsize * tuning.STEP_NS) - rounding_ns(columns, dtype)
-    measuring_ns = tuning.TAKE_NS + tuning.RANK_NS * k + tuning.MEASURED_PAIRS * row_ns
+    measuring_ns = tuning.TAKE_NS + tuning.RANK_NS * min(k, tuning.LONGEST_LIST) + tuning.MEASURED_PAIRS * row_ns
     saved = int(saved_ns / tuning.LISTED_NS)
-    return _Budget(saved, min(saved * 2 // 3, _MOST_LISTED), math.ceil(measuring_ns / tuning.LISTED_NS))
+    return Budget(saved, min(saved * 2 // 3, _MOST_LISTED), math.ceil(measuring_ns / tuning.LISTED_NS))
 
 
-def may_pay(measure: Measure, count: int, other_count: int, reduction: Reduction) -> bool:
-    if not (isinstance(measure, Tiled) and reduction.bound in ("radius", "k-th nearest")):
+def _can_screen(measure: Measure) -> bool:
+    if not isinstance(measure, Tiled) or measure.formula.split or not 0 < measure.folded <= MOST_COLUMNS:
         return False
-    can_screen = measure.formula.traits.squares_factor is not None and not measure.formula.split
-    return can_screen and is_worth_screening(count, other_count, measure.folded, measure.dtype, reduction.k)
+    return measure.formula.traits.squares_factor is not None or measure.formula.traits.is_negative_dot
+
+
+def _is_cheaper(budget: Budget, other_count: int, k: int) -> bool:
+    """Each time the others seen grow e-fold, the k nearest change about k times."""
+    listed = 2 * k * (1 + math.log1p(other_count / tuning.SCREEN_SPAN))
+    return listed < budget.most_listed and listed + (1.2 * k + 1) * budget.measuring < budget.saved
 
 
 def is_worth_screening(count: int, other_count: int, columns: int, dtype: np.dtype[Any], k: int) -> bool:
@@ -79,106 +80,148 @@ def is_worth_screening(count: int, other_count: int, columns: int, dtype: np.dty
     probing_ns = (tuning.SCREEN_NS + _PROBE[1] * 2 * rounding_ns(columns, dtype)) * thread_count()
     if probing_ns > _PROBING * plain_ns or other_count * rounding_ns(columns, dtype) > _ROUNDING * plain_ns:
         return False
-    # Each time the others seen grow e-fold, the k nearest change about k times.
-    budget = _budget(other_count, columns, dtype, k, tuning.DIGIT_BITS[0])
-    listed = 2 * k * (1 + math.log1p(other_count / tuning.SCREEN_SPAN))
-    is_cheaper = listed < budget.most_listed and listed + (1.2 * k + 1) * budget.measuring < budget.saved
-    return is_cheaper and columns <= MOST_COLUMNS
+    return _is_cheaper(_budget(other_count, columns, dtype, k, tuning.DIGIT_BITS[0]), other_count, k)
 
 
-def _lengths(distances: Any, factor: float) -> Any:
-    return np.sqrt(np.multiply(distances, factor)) if factor else distances
+def may_pay(measure: Any, count: int, other_count: int, reduction: Reduction) -> bool:
+    is_screenable = reduction.bound in ("radius", "k-th nearest") and _can_screen(measure)
+    return is_screenable and is_worth_screening(count, other_count, measure.folded, measure.dtype, reduction.k)
 
 
-def _best_bits(measure: Any, records: Any, others: NDArray[Any], frame: NDArray[Any], k: int, radius: float) -> int:
+def _spaced(measure: Measure, table: Table, count: int, first: int = 0) -> Array:
+    return measure.rows(table[first :: -(-table.shape[0] // count)])
+
+
+def _frame(measure: Tiled, table: Table) -> Array:
+    frame = frame_of(_spaced(measure, table, 31)[:, : measure.folded], measure.formula.scales(measure.parameters))
+    frame[0] = 0 if measure.formula.traits.is_negative_dot else frame[0]  # a shift would change a dot product
+    return frame
+
+
+def _best_bits(measure: Tiled, x: Array, y: Array, frame: Array, other_count: int, k: int, radius: float) -> int:
     """The size of digit that saves most, or 0, by the share of sample pairs within their leeway of the bound."""
-    sample = measure.rows(records[:: -(-records.shape[0] // _PROBE[0])]), others[:: -(-len(others) // _PROBE[1])]
-    x, y = (rounded(rows, frame, tuning.DIGIT_BITS[0])[:, -EXTRAS:] for rows in sample)
-    factor, other_count, columns = measure.formula.traits.squares_factor, len(others), measure.folded
-    lengths = _lengths(measure.block(*sample[::-1])[0], factor)
-    by_products = (x[:, ERROR] * np.sqrt(y[:, SQUARES, None]) + y[:, ERROR, None] * np.sqrt(x[:, SQUARES])) / lengths
-    leeways = np.fmin(x[:, ERROR] + y[:, ERROR, None], by_products)
-    beyond = (lengths - (lengths.min(axis=0) if k else _lengths(radius, factor))) / leeways
-    gains = {0: 0.0}
+    own, theirs = (rounded(rows, frame, tuning.DIGIT_BITS[0])[:, -EXTRAS:] for rows in (x, y))
+    results, columns, factor = measure.block(y, x)[0], measure.folded, measure.formula.traits.squares_factor
+    results, radius = (np.sqrt(results * factor), math.sqrt(radius * factor)) if factor else (results, radius)
+    leeways = own[:, ERROR] * np.sqrt(theirs[:, SQUARES, None]) + theirs[:, ERROR, None] * np.sqrt(own[:, SQUARES])
+    if factor is not None:
+        leeways = np.fmin(own[:, ERROR] + theirs[:, ERROR, None], leeways / results)
+    beyond, gains = (results - (results.min(axis=0) if k else radius)) / leeways, {0: 0.0}
     for bits in tuning.DIGIT_BITS:
         near = _SAMPLE_BIAS * greatest_digit(columns, tuning.DIGIT_BITS[0]) / greatest_digit(columns, bits)
         share = (np.count_nonzero(beyond <= near) / len(x) - (k > 0)) / len(y)
-        budget = _budget(other_count, columns, others.dtype, k, bits)
+        budget = _budget(other_count, columns, measure.dtype, k, bits)
         gains[bits] = budget.saved - (share * other_count + 1.2 * k) * (budget.measuring + 2)
     return max(gains, key=gains.__getitem__)
 
 
 @np.errstate(all="ignore")
-def build(plain: Route, records: Table, reduction: Reduction, radius: float) -> Route | None:
-    """The route through a screen of the plain one's rows, if that would be faster for these records."""
+def build(plain: Route, table: Table, records: Table, k: int, radius: float) -> Route | None:
+    """The route through a screen of the plain one's table, if a sample shows that it would be faster."""
     measure: Any = plain.measure
-    if not may_pay(measure, records.shape[0], plain.count, reduction):
-        return None
-    frame = frame_of(plain.rows[:, : measure.folded], measure.formula.scales(measure.parameters))
-    bits = _best_bits(measure, records, plain.rows, frame, reduction.k, radius)
-    return screen if bits and (screen := Screen(plain, frame, bits)).is_usable else None
+    size = max(_PROBE[1], min(plain.count // 64, records.shape[0] * plain.count // 50_000))
+    x, y = _spaced(measure, records, _PROBE[0], min(records.shape[0] - 1, 1)), _spaced(measure, table, size)
+    bits = _best_bits(measure, x, y, frame := _frame(measure, table), plain.count, k, radius)
+    return of_digits(plain, table, bits, frame) if bits else None
 
 
-def _greatest_blur(rows: NDArray[Any], frame: NDArray[Any]) -> float:
-    """Of the rows of a formula that has `carried` blocks, which are wider than the frame; 0 for any others."""
-    return float(rows[:, -1].max(initial=0)) if rows.shape[1] > frame.shape[1] else 0
+def row_bytes(measure: Tiled, bits: int) -> int:
+    return bits and int(words_of(measure.folded, bits) + EXTRAS) * WORD.itemsize
+
+
+@np.errstate(all="ignore")
+def digits_to_keep(measure: Tiled, table: Table, room: float) -> int:
+    """The size of digit for a table that is searched again and again, or 0. Some of its rows stand for the records."""
+    count = table.shape[0]
+    if not (_can_screen(measure) and is_worth_screening(100_000, count, measure.folded, measure.dtype, 1)):
+        return 0
+    k, spacing = _USUAL_K if count > 2 * tuning.SCREEN_SPAN else 1, max(min(count // _PROBE[1], 64), 2)
+    x, y = _spaced(measure, table[1::spacing], _PROBE[0]), measure.rows(table[:: spacing * -(-count // (1 << 20))])
+    bits = _best_bits(measure, x, y, _frame(measure, table), count, k, 0)
+    return bits if count * row_bytes(measure, bits) <= room else 0
+
+
+@np.errstate(all="ignore")
+def of_digits(plain: Route, table: Table, bits: int, frame: Array | None = None) -> Route | None:
+    """None if a row is beyond the range, or not finite."""
+    measure: Any = plain.measure
+    frame, rows = _frame(measure, table) if frame is None else frame, plain.rows
+    panels = rounded(table if rows is None else rows, frame, bits, True, measure.rows if rows is None else None)
+    errors, squares = (panels[:, extra - EXTRAS].ravel()[: plain.count] for extra in (ERROR, SQUARES))
+    lengths = np.sqrt(np.maximum(squares, 1e-37))
+    share, blur = ((errors - SMALLEST) / lengths).max(initial=1e-9), _blur_of(measure, rows)
+    extremes = np.array(Extremes(errors.max(), share, lengths.max(), length_error(measure.folded), blur), WORD)
+    return Screen(plain, frame, panels, extremes * WORD.type(1.001), bits) if share < 0.9 else None
+
+
+def _blur_of(measure: Tiled, rows: Any) -> float:
+    return (
+        BLUR_SHARE * float(rows[:, -1].max(initial=0)) if measure.formula.carried > 0 and measure.formula.extras else 0
+    )
 
 
 class Screen(Route):
-    """Its parts share its tally of what has been tried."""
+    """Its parts share its tally of how screening has fared. Threads may race on that, which changes no result."""
 
     measure: Tiled
 
-    def __init__(self, plain: Route, frame: NDArray[Any], bits: int) -> None:
-        super().__init__(plain.measure, rows := plain.rows, plain.first)
-        self._frame, self.bits = frame, bits
-        self._rounded = rounded(rows, frame, bits)
-        errors, squares = self._rounded[:, ERROR - EXTRAS].copy(), self._rounded[:, SQUARES - EXTRAS]
-        lengths = np.sqrt(np.maximum(squares, 1e-37))
-        extremes = errors.max(), ((errors - SMALLEST) / lengths).max(initial=1e-9), lengths.max()
-        self._extremes = np.array([*extremes, length_error(frame.shape[1]), 0], WORD) * WORD.type(1.001)
-        self.is_usable = bool(self._extremes[1] < 0.9)  # it is not if a row is beyond the range, or not finite
-        self._blur = _greatest_blur(rows, frame)
-        self._tally = {"records": 0, "failures": 0}
+    def __init__(self, plain: Route, frame: Array, panels: Array, extremes: Array, bits: int) -> None:
+        super().__init__(plain.measure, plain.rows, plain.first, plain.source)
+        self._frame, self._panels, self._extremes, self.bits = frame, panels, extremes, bits
+        self._tally = {"records": 0, "screened": 0, "wasted": 0}
+        self._routines  # noqa: B018  (once, rather than for each part)
+
+    @cached_property
+    def _routines(self) -> Routines:
+        formula, dtype, of_dots = self.measure.formula, self.measure.dtype, self.measure.formula.traits.is_negative_dot
+        key_tile = tile_routine(RoundedKey(bits=self.bits, of_dots=of_dots), WORD, True)
+        listed = listed_routine(formula, dtype, RECORD_BITS)
+        return Routines(round_routine(dtype, self.bits), key_tile, *listing_routines(of_dots), listed)
+
+    def widened(self, measure: Tiled, table: Table) -> Route | None:
+        plain, extremes = super().widened(measure, table), self._extremes.copy()
+        extremes[-1] += 0 if measure.is_plain else _UNIT_ROWS_BLUR
+        return plain and Screen(plain, self._frame.astype(measure.dtype), self._panels, extremes, self.bits)
+
+    def arrays(self) -> list[Array]:
+        return [*super().arrays(), self._panels]
+
+    def time_ns(self, records: int) -> float:
+        return self.count * self._panels.shape[1] * WORD.itemsize * (records * tuning.STEP_NS + tuning.READ_NS / 2)
 
     def part(self, rows: slice) -> Self:
         same = super().part(rows)
-        same._rounded = self._rounded[rows]
+        same._panels = self._panels[rows.start // LANES :]
         return same
 
-    def sweep(self, reduction: Reduction, records: NDArray[Any], job: Job) -> int:
+    def sweep(self, reduction: Reduction, records: Array, job: Job, done: int = 0) -> int:
         done = self.screened(reduction, records := as_rows(records, self.measure.dtype), job)
-        return 0 if done == len(records) else self.measure.sweep(reduction, records, self.rows, job, self.first, done)
+        return 0 if done == len(records) else super().sweep(reduction, records, job, done)
 
-    def screened(self, reduction: Reduction, records: NDArray[Any], job: Job) -> int:
-        """Do the first records, for as long as it pays, and return how many. Threads may race on the tally."""
-        other_count, columns, dtype = len(self.rows), self._frame.shape[1], self.rows.dtype
-        k, tally, extremes = reduction.k, self._tally, self._extremes.copy()
-        blur = BLUR_SHARE * (self._blur + _greatest_blur(records, self._frame))
-        is_due = tally["failures"] * LANES <= _RETRYING * tally["records"]
+    def screened(self, reduction: Reduction, records: Array, job: Job) -> int:
+        """Do the first records, for as long as it pays, and return how many."""
+        measure, tally, extremes, k = self.measure, self._tally, self._extremes, reduction.k
+        is_due = tally["wasted"] <= _RETRYING * tally["records"] + tally["screened"] / 4
         tally["records"] += len(records)
-        budget = _budget(other_count, columns, dtype, k, self.bits)
-        if not (is_due and blur < LARGEST) or budget.saved <= (k + 1) * budget.measuring:
+        budget = _budget(self.count, measure.folded, measure.dtype, k, self.bits)
+        if blur := _blur_of(measure, records):
+            extremes = np.append(extremes[:-1], min(extremes[-1] + blur, LARGEST)).astype(WORD)
+        # Few records share the time that the plain route takes just to read the rows.
+        idle = max(FEWEST_PAYING // max(len(records), 1), 1)
+        if not (
+            is_due
+            and extremes[-1] < LARGEST / 2
+            and _is_cheaper(Budget(budget.saved * idle, budget.most_listed * idle, budget.measuring), self.count, k)
+        ):
             return 0
-        extremes[-1] = blur
-        room = budget.most_listed * tuning.SCREEN_GROUP + tuning.SCREEN_SPAN * LANES
-        routines = (
-            round_routine(dtype, self.bits),
-            pack_routine(WORD),
-            tile_routine(RoundedKey(bits=self.bits), WORD, True),
-        )
-        done = reduction.compiled(screened_kernel)(
-            (*routines, *shortlist_routines(), listed_routine(self.measure.formula, dtype, RECORD_BITS)),
-            self.measure.parameters,
-            records,
-            self.rows,
-            self.first,
-            (self._frame, self._rounded, extremes, self.measure.formula.traits.squares_factor),
-            tuple(budget),
-            job,
-            (reduction.state_rows, reduction.bound_row, k),
-            (np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, WORD)),
-            scratch(scratch_columns(self._rounded.shape[1], k, reduction.state_rows)),
-        )
-        tally["failures"] += done < len(records)
+        room = budget.most_listed * min(max(len(records), FEWEST_PAYING), tuning.SCREEN_GROUP) + LONGEST_SPAN + LANES
+        done = reduction.compiled(screen_kernel)(
+            self._routines, measure.parameters, records, self.source, self.first,
+            job[1] if isinstance(reduction, Masked) else _EVERY_ROW,
+            (self._frame, self._panels, extremes, measure.formula.traits.squares_factor or 0.0),
+            budget, job, (reduction.state_rows, reduction.bound_row, k), np.empty((3, room), np.int64),
+            scratch(screen_columns(measure.columns, self._panels.shape[1], k, reduction.state_rows)),
+        )  # fmt: skip
+        tally["screened"] += done
+        tally["wasted"] += min(len(records) - done, LANES)
         return done
