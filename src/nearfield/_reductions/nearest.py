@@ -33,6 +33,7 @@ from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kern
 from nearfield._runtime.tuning import LINE_BYTES, LONGEST_LIST, PREFETCH_BYTES
 from nearfield._types import Array
 
+_MOST_ON_KEYS = 16  # a longer list has a near-tie too often
 _MOST_IN_REGISTERS = 2
 
 Indices = Annotated[Array, Field(np.intp, 2, "result")]
@@ -256,4 +257,6 @@ def nearest_reduction(k: int, dtype: np.dtype[Any]) -> Reduction:
         helpers = reservoir.fold, reservoir.start, reservoir.finish, reservoir.take
         return Reduction(Lists, dtype, *helpers, state_rows=reservoir.state_rows(k), **declared)
     helpers = _helpers(k if k <= _MOST_IN_REGISTERS else None)
-    return Reduction(Lists, dtype, *helpers, bound_row=k - 1, state_rows=2 * k + 1, on_keys=True, **declared)
+    return Reduction(
+        Lists, dtype, *helpers, bound_row=k - 1, state_rows=2 * k + 1, on_keys=k <= _MOST_ON_KEYS, **declared
+    )

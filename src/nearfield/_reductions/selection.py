@@ -11,25 +11,29 @@ def precedes(key: Native, number: Native, other_key: Native, other_number: Nativ
 
 
 @helper
+def _partition(keys: Native, numbers: Native, start: int, stop: int, pivot: Native, pivot_number: Native) -> int:
+    """Move the pairs that precede the pivot to the front, with no branch on the data. Returns where they end."""
+    edge = start
+    for at in range(start, stop):
+        key, number = keys[at], numbers[at]
+        keys[at], numbers[at] = keys[edge], numbers[edge]
+        keys[edge], numbers[edge] = key, number
+        edge += key < pivot if pivot_number is None else precedes(key, number, pivot, pivot_number)
+    return edge
+
+
+@helper
 def select(keys: Native, numbers: Native, start: int, stop: Native, middle: int) -> None:
-    """Quickselect: afterwards the pair at `middle` is in its sorted place. The inner loop has no branch on the data."""
+    """Quickselect: afterwards the pair at `middle` is in its sorted place."""
     state = start + stop
     while stop - start > 1:
         state = (state * 1103515245 + 12345) & 0x7FFFFFFF
-        a, b, c = start + (state * (stop - start) >> 31), (start + stop) >> 1, stop - 1
-        a, b = (a, b) if keys[a] <= keys[b] else (b, a)
-        chosen = a if keys[c] < keys[a] else b if keys[b] < keys[c] or keys[a] == keys[c] else c
-        chosen = a if keys[a] == keys[b] else chosen
-        pivot, pivot_number, edge = keys[chosen], numbers[chosen], start
-        keys[chosen], numbers[chosen] = keys[c], numbers[c]
-        for at in range(start, c):
-            key, number = keys[at], numbers[at]
-            keys[at], numbers[at] = keys[edge], numbers[edge]
-            keys[edge], numbers[edge] = key, number
-            edge += precedes(key, number, pivot, pivot_number)
-        keys[c], numbers[c] = keys[edge], numbers[edge]
-        keys[edge], numbers[edge] = pivot, pivot_number
-        start, stop = (start, edge) if middle < edge else (edge + 1, stop) if middle > edge else (edge, edge)
+        drawn = start + (state * (stop - start) >> 31)
+        a, b, c = keys[drawn], keys[(start + stop) >> 1], keys[stop - 1]
+        edge = _partition(keys, numbers, start, stop, max(min(a, b), min(max(a, b), c)), None)
+        if edge == start:  # that was the least key, so only numbers can tell some pairs apart
+            edge = _partition(keys, numbers, start, stop, keys[drawn], numbers[drawn] + (state >> 16 & 1))
+        start, stop = (start, edge) if middle < edge else (edge, stop)
 
 
 @helper

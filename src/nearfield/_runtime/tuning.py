@@ -78,7 +78,7 @@ SCAN_PANELS = 4
 PANEL_WALK_SHARE = 0.25
 """From this many records for each row of a tree, neighbouring records walk it together."""
 
-LONGEST_LIST = 16
+LONGEST_LIST = 32
 """Up to this many nearest are kept in order as they come. More are collected, and sorted at the end."""
 
 MOST_OTHERS = 1 << 30
