@@ -6,7 +6,10 @@ import pytest
 import nearfield as nf
 from nearfield._metrics.registry import METRICS
 
-each_metric = pytest.mark.parametrize("metric", METRICS)
+OF_NUMBERS = [name for name in METRICS if METRICS[name].data != "bits"]
+NON_NEGATIVE = [name for name in OF_NUMBERS if METRICS[name].axioms.non_negative]
+each_search_metric = pytest.mark.parametrize("metric", OF_NUMBERS)
+each_metric = pytest.mark.parametrize("metric", NON_NEGATIVE)
 each_dtype = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
 

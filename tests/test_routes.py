@@ -22,7 +22,7 @@ SEARCHES = {
     "nearest": lambda X, radius: nf.nearest(X, X[::-1]),
     "nearest_two": lambda X, radius: nf.nearest_two(X, X[::-1], "cosine"),
     "kneighbors": lambda X, radius: nf.kneighbors(X, k=5),
-    "many neighbours": lambda X, radius: nf.kneighbors(X, k=20),
+    "many neighbours": lambda X, radius: nf.kneighbors(X, k=33),
     "radius_neighbors": lambda X, radius: nf.radius_neighbors(X, radius=radius),
     "DBSCAN": lambda X, radius: cluster.DBSCAN(radius, min_samples=1).fit(X),
 }

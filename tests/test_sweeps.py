@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import METRICS, each_dtype, each_metric, problem, ragged_shapes, tolerance
+from samples import METRICS, NON_NEGATIVE, each_dtype, each_metric, problem, ragged_shapes, tolerance
 
 import nearfield as nf
 
@@ -210,7 +210,7 @@ def test_same_bits_in_any_batch_on_any_threads(metric, dtype, shape):
             assert_array_equal(nf.pdist(Y[:500], dtype=dtype, **params), condensed)
 
 
-@pytest.mark.parametrize("metric", [name for name in METRICS if name != "russellrao"])
+@pytest.mark.parametrize("metric", [name for name in NON_NEGATIVE if name != "russellrao"])
 @each_dtype
 def test_identical_rows_are_at_zero(metric, dtype):
     X, _, params = problem(metric, 2, 30, 1, 37, dtype)

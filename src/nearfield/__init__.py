@@ -1,9 +1,11 @@
 """Exact, very fast distances, nearest centres and membership weights."""
 
 from nearfield._api.axioms import MetricCheck, Verdict, check_metric
-from nearfield._api.centers import Nearest, NearestTwo, membership, nearest, nearest_two
+from nearfield._api.centers import membership, nearest, nearest_two
+from nearfield._api.index import Index
 from nearfield._api.matrices import cdist, paired, pdist, similarity
-from nearfield._api.neighbors import Neighbors, kneighbors, radius_neighbors
+from nearfield._api.neighbors import kneighbors, radius_neighbors
+from nearfield._api.queries import Nearest, NearestTwo, Neighbors
 from nearfield._api.silhouette import silhouette_samples, silhouette_score
 from nearfield._api.warming import precompile
 from nearfield._metrics.elementwise import ElementwiseMetric, elementwise_metric
@@ -17,6 +19,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ElementwiseMetric",
     "Gower",
+    "Index",
     "Mahalanobis",
     "MetricCheck",
     "Nearest",

@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import operator
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -9,10 +11,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from nearfield._api.index import Index
 from nearfield._inputs.frames import Frame, is_frame, is_numbering, stands_for
 from nearfield._inputs.numbers import real_array
 from nearfield._inputs.tables import Sets, Words, as_array, is_dask, is_sparse, whole_records
+from nearfield._metrics.holding import Held
 from nearfield._metrics.storage import Stored
+
+_prepared: dict[int, tuple[tuple[Any, ...], Any, Any]] = {}
+"""By estimator: what its index was made from, and that index. Kept apart, as `predict` must not change an estimator."""
 
 
 def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,6 +41,8 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
 class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
     """Methods that fit run on a shallow copy. So they must replace attributes, and never change one in place."""
 
+    effective_metric_: Any
+    effective_metric_params_: dict[str, Any]
     _column_names: tuple[Hashable, ...] | None = None
     """Those of a training frame, where scikit-learn keeps none: if they are not all text, or a column holds vectors."""
 
@@ -43,6 +52,24 @@ class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
             method = inspect.getattr_static(cls, name, None)
             if inspect.isfunction(method) and not hasattr(method, "is_all_or_nothing"):
                 setattr(cls, name, _all_or_nothing(method))
+
+    def _index(self, rows: Any, is_watched: bool = True) -> Index:
+        """Of a fitted attribute, prepared once. If `is_watched`, a user's edit of its cells in place is noticed too."""
+        cells = (
+            rows.tobytes()
+            if is_watched and isinstance(rows, np.ndarray)
+            else list(rows)
+            if is_watched and isinstance(rows, list)
+            else None
+        )
+        key = self.effective_metric_, self.effective_metric_params_, rows
+        known_key, known_cells, index = _prepared.get(id(self), ((), None, None))
+        if not (index and all(map(operator.is_, key, known_key)) and cells == known_cells):
+            if index is None:
+                weakref.finalize(self, _prepared.pop, id(self), None)
+            index = Index._of(Held(rows, *key[:2]))
+            _prepared[id(self)] = key, cells, index
+        return index
 
     def _kind(self) -> str:
         """As `kind_of`."""

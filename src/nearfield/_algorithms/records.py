@@ -19,7 +19,7 @@ from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import allocate, require_room
 from nearfield._runtime.once import cached_property, imported
 from nearfield._runtime.tuning import KEPT_BYTES
-from nearfield._search.failures import require_usable
+from nearfield._search.failures import require_non_negative, require_usable
 from nearfield._search.matrices import fill_condensed, fill_matrix
 from nearfield._search.nearest import block_search, search
 from nearfield._search.searched import Searched
@@ -177,6 +177,7 @@ def read_records(X: Any, metric: Any, params: dict[str, Any], weights: Array, by
         require_usable(numbers, numbers, ready, infinite_allowed=by_radius)
         return Records(numbers, ready, weights)
     table, _, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
+    require_non_negative(measure, "clustering")
     require_usable(table, table, measure)
     records = Records(table, measure, weights)
     records.require_defined()

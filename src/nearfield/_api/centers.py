@@ -1,55 +1,25 @@
 """Records against centres: the nearest, the two nearest, and membership weights."""
 
 import functools
-from typing import Any, NamedTuple, NoReturn
+from typing import Any
 
 import numpy as np
 
-from nearfield._api.results import output, refuse_lazy_out, result_dtype
+from nearfield._api import queries
+from nearfield._api.queries import Nearest, NearestTwo
+from nearfield._api.results import refuse_lazy_out
 from nearfield._dask.chunkwise import lazy_membership
-from nearfield._dask.search import lazy_ranks
-from nearfield._engine.measure import Measure
-from nearfield._engine.ready import Ready
+from nearfield._dask.search import Asked, lazy_search
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.tables import is_dask
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import shortcut
-from nearfield._metrics.ranking import against_centers
-from nearfield._reductions.weights import ON_ZERO, weigh
-from nearfield._search.failures import require_usable, undefined
-from nearfield._search.matrices import fill_matrix, profile_of
-from nearfield._search.nearest import ranked, require_defined, search_rows
-from nearfield._search.searched import Searched
+from nearfield._metrics.ranking import against_centers, require_centers
+from nearfield._reductions.weights import weigh
+from nearfield._search.nearest import search_rows
 from nearfield._types import Array
 
 _RANK = Purpose.RANK
-
-
-class Nearest(NamedTuple):
-    """What `nearest` returns."""
-
-    index: Array  # type: ignore[assignment]
-    """The row of each record's nearest centre."""
-    distance: Array
-    """The distance to it."""
-
-
-class NearestTwo(NamedTuple):
-    """What `nearest_two` returns."""
-
-    index: Array  # type: ignore[assignment]
-    """The row of each record's nearest centre."""
-    distance: Array
-    """The distance to it."""
-    second_index: Array
-    """The row of the second-nearest centre."""
-    second_distance: Array
-    """The distance to that."""
-
-    @property
-    def gap(self) -> Array:
-        """``second_distance - distance``: 0 for a record that is as near to two centres."""
-        return self.second_distance - self.distance
 
 
 def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -> tuple[Array, Array]:
@@ -58,10 +28,10 @@ def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -
         if not flagged:
             return lists
     if is_dask(X) or is_dask(centers):
-        return lazy_ranks(X, centers, metric, params, k)
-    records, others, measure, single = against_centers(X, centers, metric, params, k)
-    lists = ranked(records, Searched(others, measure), k, "centers", k)
-    index, distance = require_defined(lists, "centers", measure.undefined)
+        require_centers(centers, metric)
+        return lazy_search(X, centers, metric, params, Asked("centers", k), by_rank=True)
+    records, others, single = against_centers(X, centers, metric, params)
+    index, distance = queries.nearest_centers(records, others, k)
     return (index[:, 0], distance[:, 0]) if single else (index, distance)
 
 
@@ -118,12 +88,6 @@ def nearest_two(X: Any, centers: Any = None, metric: Any = "euclidean", **params
     return NearestTwo(index[0], distance[0], index[1], distance[1])
 
 
-def zero_rule(on_zero: Any) -> str:
-    if not isinstance(on_zero, str) or on_zero not in ON_ZERO:
-        raise ValueError(f"on_zero must be 'split', 'first' or 'raise'; got {on_zero!r}")
-    return on_zero
-
-
 def membership(
     X: Any,
     centers: Any = None,
@@ -162,35 +126,19 @@ def membership(
            [1. , 0. ]])
     """
     q = positive_number(q, "q")
-    zero_rule(on_zero)
-    if out is None and (short := shortcut(X, centers, metric, params, _RANK)) and len(centers):
+    queries.zero_rule(on_zero)
+    if (
+        out is None
+        and (short := shortcut(X, centers, metric, params, _RANK))
+        and len(centers)
+        and not short[2].signed_name
+    ):
         weights = np.empty((len(X), len(centers)), short[2].dtype)
         if not (short[2].fill(short[0], short[1], weights) or weigh(q, on_zero, weights)):
             return weights
     if is_dask(X) or is_dask(centers):
         refuse_lazy_out(out)
         return lazy_membership(functools.partial(membership, q=q, on_zero=on_zero), X, centers, metric, params)
-    records, others, measure, single = against_centers(X, centers, metric, params, 1)
-    if out is not None:
-        result_dtype(out, measure.dtype)
-    inputs = (measure.matrix,) if isinstance(measure, Ready) else (records, others)
-    weights = output((records.shape[0], others.shape[0]), measure.dtype, out, inputs)
-    if fill_matrix(records, others, measure, weights, functools.partial(weigh, q, on_zero)):
-        require_usable(records, others, measure)
-        failed = np.isnan(weights[:, 0])
-        if failed.any():
-            row = int(failed.argmax())
-            explain_failed_weights(profile_of(row, records, others, measure), row, measure)
+    records, others, single = against_centers(X, centers, metric, params)
+    weights = queries.membership_weights(records, others, q, on_zero, out)
     return out if out is not None else weights[0] if single else weights
-
-
-def explain_failed_weights(profile: Array, row: int, measure: Measure) -> NoReturn:
-    if np.isnan(profile).all():
-        raise undefined(row, "any centre", measure.undefined)
-    if (profile < 0).any():
-        raise ValueError(f"row {row} of X has a negative distance, which cannot be weighed")
-    if (profile == 0).any():
-        raise ValueError(
-            f"row {row} of X is at zero distance from centre {np.argmax(profile == 0)}, and on_zero='raise'"
-        )
-    raise ValueError(f"the distances of row {row} of X are too large for {measure.dtype}; rescale the columns")

@@ -8,10 +8,7 @@ import numpy as np
 
 from nearfield._inputs.numbers import FLOAT32, FLOAT64
 from nearfield._inputs.tables import buffers_of, file_span
-from nearfield._metrics.ranking import against_centers
 from nearfield._runtime.memory import allocate
-from nearfield._search.failures import require_usable
-from nearfield._search.matrices import fill_matrix
 from nearfield._types import Array, Table
 
 _NO_MATRIX = "nearest, kneighbors and radius_neighbors hold no matrix, and out= can be a memory map."
@@ -58,12 +55,3 @@ def output(
         if any(np.may_share_memory(out, part) or _share_a_file(out, part) for part in buffers_of(table)):
             raise ValueError("out overlaps an input, which would be overwritten while it is read")
     return np.asarray(out)
-
-
-def distance_profiles(X: Any, centers: Any, metric: Any, params: dict[str, Any]) -> Array:
-    """As `cdist`, but under the rules of a search: float32 stays, and a bad cell is an error."""
-    records, others, measure, _ = against_centers(X, centers, metric, params, 1)
-    profiles = output((records.shape[0], others.shape[0]), measure.dtype)
-    if fill_matrix(records, others, measure, profiles):
-        require_usable(records, others, measure)
-    return profiles

@@ -13,7 +13,7 @@ from nearfield._inputs.tables import take_rows
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances, warn_if_distances
-from nearfield._search.failures import require_usable, undefined
+from nearfield._search.failures import require_non_negative, require_usable, undefined
 from nearfield._search.matrices import profile_of
 from nearfield._types import Array, Table
 
@@ -30,6 +30,7 @@ def _scores(
     else:
         records, others, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
         require_usable(records, others, measure)
+        require_non_negative(measure, "a silhouette")
         warn_if_distances(records)
     require_room_for_records(count := records.shape[0], 112)
     codes, weights = cluster_codes(labels, count, noise), sample_weights(sample_weight, count)

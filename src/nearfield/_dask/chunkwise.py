@@ -66,13 +66,33 @@ def joined(parts: list[tuple[Any, int]], like: Array, *path: Any) -> Any:
     return rebuild(_NamedGraph(graph, name), *settings)
 
 
-def by_chunk(function: Any, X: Any, like: Array | None = None) -> Any:
-    """`function`, itself delayed or not, of each chunk's rows. Its result has the type and trailing shape of `like`."""
+def lists_of(parts: list[tuple[Any, int]], k: int, dtype: Any, by_rank: bool) -> tuple[Any, Any]:
+    """The indices and the distances of delayed lists: each as an array of records x k, or as an array for each rank."""
+
+    def of(at: int, dtype: Any) -> Any:
+        if by_rank:
+            return [joined(parts, np.empty(0, dtype), at, rank) for rank in range(k)]
+        return joined(parts, np.empty((0, k), dtype), at)
+
+    return of(0, np.intp), of(1, dtype)
+
+
+def _parts(function: Any, X: Any) -> list[tuple[Any, int]]:
     import dask
 
-    X, shipped = whole_rows(X, "X"), dask.delayed(function, traverse=False)
-    parts = [(dask.delayed(_on_chunk)(shipped, chunk, first), size) for chunk, first, size in row_chunks(X)]
-    return joined(parts, function(stand_in(X)) if like is None else like)
+    shipped = dask.delayed(function, traverse=False)
+    return [(dask.delayed(_on_chunk)(shipped, chunk, first), size) for chunk, first, size in row_chunks(X)]
+
+
+def by_chunk(function: Any, X: Any, like: Array | None = None) -> Any:
+    """`function`, itself delayed or not, of each chunk's rows. Its result has the type and trailing shape of `like`."""
+    X = whole_rows(X, "X")
+    return joined(_parts(function, X), function(stand_in(X)) if like is None else like)
+
+
+def lists_by_chunk(search: Callable[[Array], Any], X: Any, by_rank: bool) -> tuple[Any, Any]:
+    _, like = search(stand_in(X := whole_rows(X, "X")))
+    return lists_of(_parts(search, X), len(like), like.dtype, by_rank)
 
 
 def chunkwise(width_of: Callable[[Any], int] | None = None) -> Callable[[Any], Any]:
@@ -88,7 +108,9 @@ def chunkwise(width_of: Callable[[Any], int] | None = None) -> Callable[[Any], A
             light = copy.copy(self)
             for heavy in ("labels_", "clusterer_", "_tree"):
                 vars(light).pop(heavy, None)
-            dtype = np.float32 if width_of and X.dtype == np.float32 and self._is_float32() else np.float64
+            dtype = (
+                np.float32 if width_of and X.dtype in (np.float16, np.float32) and self._is_float32() else np.float64
+            )
             like = np.empty((0, width_of(self)), dtype) if width_of else np.empty(0, np.intp)
             return by_chunk(functools.partial(_call_method, copy.deepcopy(light), method.__name__, like), X, like)
 

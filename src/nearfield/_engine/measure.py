@@ -23,6 +23,8 @@ class Measure:
     is_plain = False
     """Whether working rows are just the records in the working dtype."""
     parallel = True
+    signed_name = ""
+    """The metric's name, if its distances are negative by design."""
     undefined = "the metric is NaN for it"
     """Why a pair of finite rows may have no distance."""
 

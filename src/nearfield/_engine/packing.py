@@ -156,7 +156,7 @@ def as_rows(block: NDArray[Any], dtype: np.dtype[Any], packed: bool = False) -> 
     row_step, column_step = block.strides
     if column_step == dtype.itemsize:
         return block
-    has_whole_columns = row_step == dtype.itemsize and dtype.kind == "f"
+    has_whole_columns = row_step == dtype.itemsize and dtype.kind == "f" and dtype.itemsize >= 4
     if packed and has_whole_columns:
         return block
     rows = allocate(block.shape, dtype)

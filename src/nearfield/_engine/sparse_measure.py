@@ -28,7 +28,7 @@ class Densified(Measure):
         super().__init__(inner.dtype, columns)
         self.pair_ns, self.parallel = inner.pair_ns, inner.parallel
         self.symmetric, self.undefined, self.skips_missing = inner.symmetric, inner.undefined, inner.skips_missing
-        self.geometry, self.for_dense = inner.geometry, inner
+        self.geometry, self.for_dense, self.signed_name = inner.geometry, inner, inner.signed_name
         self._height = max(1, tuning.RESIDENT_BYTES // 8 // max(8 * columns, 1))
 
     def rows(self, block: Any, packed: bool = False) -> Rows:
@@ -102,7 +102,7 @@ class Sparse(Measure):
         super().__init__(inner.dtype, int(stored), formula.cost)
         self.formula, self.undefined, self.parameters = formula, inner.undefined, inner.parameters.astype(REAL)
         self._summarise, self._prepares = summary_kernel(formula, preparation), preparation is not None
-        self.geometry, self.for_dense = inner.geometry, inner
+        self.geometry, self.for_dense, self.signed_name = inner.geometry, inner, inner.signed_name
         self.pair_ns += 1
         self.row_ns = 8 * stored
 

@@ -129,3 +129,13 @@ def sample_weights(given: Any, count: int) -> Array:
 def require_room_for_records(count: int, record_bytes: int) -> None:
     """For a method that holds this many bytes of labels, bounds and the like for each record."""
     require_room(count * record_bytes, f"the labels and working arrays of {count:,} records", "Use a sample of them.")
+
+
+def row_mask(where: Any, count: int) -> tuple[Array, int]:
+    """A boolean for each searched row, and how many are true."""
+    mask = np.ascontiguousarray(np.ma.filled(where, False) if np.ma.isMaskedArray(where) else where)
+    if mask.dtype != bool:
+        raise TypeError(f"where must be a boolean mask with no missing value; got {mask.dtype}")
+    if mask.shape != (count,):
+        raise ValueError(f"where must have one value for each of the {count} rows, but has shape {mask.shape}")
+    return mask, int(np.count_nonzero(mask))

@@ -63,7 +63,7 @@ class Frame:
 
     def __init__(self, native: Any, name: str) -> None:
         native = native.to_native() if hasattr(type(native), "to_native") else native
-        self.name, self.names, self._array = name, _own_names(native), _as_one_array(native)
+        self.native, self.name, self.names, self._array = native, name, _own_names(native), _as_one_array(native)
         self.vectors: dict[Hashable, list[str]] = {}
         """The names of the places in each column of vectors."""
         self._natives = [] if self._array is not None else self._spread(native_columns(native))
@@ -130,7 +130,7 @@ class Frame:
 
 def names_of(given: Any) -> tuple[Hashable, ...] | None:
     """A frame's column names."""
-    return Frame(given, "X").names if is_frame(given) else None
+    return given.names if isinstance(given, Frame) else Frame(given, "X").names if is_frame(given) else None
 
 
 def is_numbering(names: Sequence[Hashable]) -> bool:

@@ -13,6 +13,9 @@ from nearfield._inputs.tables import Sets, Words, as_numbers, is_sparse, require
 from nearfield._runtime.once import imported
 from nearfield._types import Array, Table
 
+_MISSING_SET = frozenset([object()])
+_ANY_ELEMENTS = 2**31 - 1  # a sparse row's width costs nothing
+
 
 def _characters(words: Words, name: str, length: int) -> Array:
     stray = next(((row, word) for row, word in enumerate(words) if word is not None and len(word) != length), None)
@@ -61,24 +64,43 @@ def cluster_codes(labels: Any, count: int, noise: Any) -> Array:
     return np.where(numbered == levels.get(noise, -1), -1, numbered).astype(np.intp)
 
 
+class Elements:
+    """A column for each element of some sets, and more for those of any later sets. A missing set is one NaN cell."""
+
+    def __init__(self) -> None:
+        self._columns: Levels = {}
+
+    def learned(self, sets: Sets) -> Table:
+        return self.encoded(sets, self._columns)
+
+    def encoded(self, sets: Sets, new: Levels | None = None) -> Table:
+        """New elements are numbered in `new`, so that nothing here changes unless that is our own."""
+        known, filled = self._columns, [_MISSING_SET if members is None else members for members in sets]
+        elements, new = list(itertools.chain.from_iterable(filled)), {} if new is None else new
+        unseen = [element for element in dict.fromkeys(elements) if element not in known]
+        new.update(zip(unseen, itertools.count(len(known))))
+        column_of = known.__getitem__ if new is known else lambda element: known.get(element, new.get(element))
+        columns = np.fromiter(map(column_of, elements), np.intp, len(elements))
+        cells = (
+            np.where(columns == column_of(*_MISSING_SET), np.nan, 1) if None in sets else np.ones(len(columns), bool)
+        )
+        starts = np.cumsum([0, *map(len, filled)])
+        rows = imported("scipy.sparse").csr_array((cells, columns, starts), shape=(len(sets), _ANY_ELEMENTS))
+        rows.sort_indices()
+        return rows
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
 def as_members(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
     """Sets as sparse boolean rows, with a column for each element; other tables as numbers."""
     if not any(isinstance(table, Sets) for table in tables):
         return list(map(as_numbers, tables, names))
     if not all(isinstance(table, Sets) for table in tables):
         raise TypeError(f"{' and '.join(names)} must both hold sets, or neither")
-    csr_array = imported("scipy.sparse").csr_array
-    missing = frozenset([object()])  # a missing set holds one element of its own, whose cell is NaN
-    tables = [[missing if members is None else members for members in sets] for sets in tables]
-    elements = dict.fromkeys(itertools.chain.from_iterable(itertools.chain(*tables)))
-    column_of = dict(zip(elements, itertools.count()))
-    encoded = []
-    for sets in tables:
-        starts = np.cumsum([0, *map(len, sets)])
-        columns = np.fromiter(map(column_of.__getitem__, itertools.chain.from_iterable(sets)), np.intp, starts[-1])
-        unknown = column_of.get(*missing)
-        cells = np.ones(len(columns), bool) if unknown is None else np.where(columns == unknown, np.nan, 1)
-        rows = csr_array((cells, columns, starts), shape=(len(sets), len(column_of)))
-        rows.sort_indices()
-        encoded.append(rows)
-    return encoded
+    elements = Elements()
+    encoded = list(map(elements.learned, tables))
+    return [
+        type(rows)((rows.data, rows.indices, rows.indptr), shape=(rows.shape[0], len(elements))) for rows in encoded
+    ]

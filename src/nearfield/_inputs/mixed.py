@@ -114,7 +114,9 @@ def _encoded(columns: Sequence[Column], coding: Coding) -> tuple[list[Array], Co
     if kind != RANK:
         return codes, (kind, levels)
     # A new level has no place in the order, so it goes farther from every other than the ends are apart.
-    return [np.where(each < len(known), each, each * (len(known) + 1)) for each in codes], coding
+    far = -len(known) - 1
+    levels = {level: code if code < len(known) else code * far for level, code in levels.items()}
+    return [np.where(each < len(known), each, each * far) for each in codes], (kind, levels)
 
 
 def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Coding] | None = None) -> list[Table]:

@@ -140,9 +140,9 @@ def common_dtype(parts: Sequence[Array], with_nan: bool = False) -> np.dtype[Any
 
 
 def working_dtype(records: Table, others: Table, result: np.dtype[Any] | None) -> np.dtype[Any]:
-    """float32 if both tables hold it, or fit it and `result` asks for it; otherwise float64."""
+    """float32 if both tables hold it or float16, or fit it and `result` asks for it; otherwise float64."""
     if result is None:
-        narrow = all(table.dtype.kind == "f" and table.dtype.itemsize == 4 for table in (records, others))
+        narrow = all(table.dtype.kind == "f" and table.dtype.itemsize <= 4 for table in (records, others))
     else:
         narrow = result == FLOAT32 and all(np.can_cast(table.dtype, FLOAT32) for table in (records, others))
     return FLOAT32 if narrow else FLOAT64

@@ -99,7 +99,7 @@ def single_record(given: Any, name: str, by_label: bool = False, as_cells: bool 
         return [given]
     if is_sparse(given):
         return given.reshape(1, -1) if given.ndim == 1 else None
-    if is_frame(given) or is_dask(given):
+    if isinstance(given, Lazy | Frame | Sets | Words) or is_frame(given) or is_dask(given):
         return None
     array = as_array(given, name)
     if array.ndim != 1 or (array.dtype.kind == "O" and all(isinstance(cell, _VECTOR) for cell in array)):

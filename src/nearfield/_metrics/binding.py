@@ -1,6 +1,6 @@
 """From a call's arguments to two tables and the measure between them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,31 @@ def _fingerprint(parameters: dict[str, Any]) -> tuple[Any, ...] | None:
     return parts
 
 
+def measure_for(
+    tables: Sequence[Table],
+    metric: Metric,
+    parameters: dict[str, Any],
+    purpose: Purpose,
+    result: np.dtype[Any] | None,
+    column_names: Sequence[Hashable] | None = None,
+    reordered: bool = False,
+) -> Measure:
+    """For tables that have been read. It has not yet looked at their values."""
+    records, others = tables[0], tables[-1]
+    fingerprint = _fingerprint(parameters)
+    key = records.dtype, others.dtype, records.shape[1], purpose, result, fingerprint
+    reusable = fingerprint is not None and not reordered and (not column_names or isinstance(column_names[0], str))
+    measure = metric._measures.get(key) if reusable else None
+    if measure is None:
+        setting = Setting(tables, working_dtype(records, others, result), purpose, column_names, reordered)
+        measure = metric._bind(setting, **parameters)
+        if reusable:
+            if len(metric._measures) >= _MOST_MEASURES:
+                metric._measures.clear()
+            metric._measures[key] = measure
+    return measure
+
+
 def bind(
     given: Sequence[Any],
     names: Sequence[str],
@@ -53,18 +78,11 @@ def bind(
         raise TypeError("w weighs columns, and sets have none. Pass sparse rows with a column for each element.")
     tables = metric._read(tables, names)
     require_same_width(tables, names)
-    records, others = tables[0], tables[-1]
-    fingerprint = _fingerprint(parameters)
-    key = records.dtype, others.dtype, records.shape[1], purpose, result, fingerprint
-    reusable = fingerprint is not None and not reordered and (not column_names or isinstance(column_names[0], str))
-    measure = metric._measures.get(key) if reusable else None
-    if measure is None:
-        setting = Setting(tables, working_dtype(records, others, result), purpose, column_names, reordered)
-        measure = metric._bind(setting, **parameters)
-        if reusable:
-            if len(metric._measures) >= _MOST_MEASURES:
-                metric._measures.clear()
-            metric._measures[key] = measure
+    records, others, measure = (
+        tables[0],
+        tables[-1],
+        measure_for(tables, metric, parameters, purpose, result, column_names, reordered),
+    )
     return records, others, for_tables(measure, records, others) if adapted else measure
 
 

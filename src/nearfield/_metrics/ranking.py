@@ -1,15 +1,13 @@
-"""What the functions that rank or weigh share: centres or ready distances in, a clear error out."""
+"""What the functions that rank or weigh share: they take centres, or ready distances."""
 
 from typing import Any
 
-from nearfield._engine.measure import Measure
 from nearfield._inputs.tables import single_record
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.precomputed import is_precomputed, ready_distances
+from nearfield._search.searched import Searched
 from nearfield._types import Table
-
-_RANK = Purpose.RANK
 
 
 def require_centers(centers: Any, metric: Any) -> None:
@@ -19,19 +17,13 @@ def require_centers(centers: Any, metric: Any) -> None:
         raise TypeError("centers is required, unless metric='precomputed' and X holds the distances")
 
 
-def against_centers(
-    X: Any, centers: Any, metric: Any, params: dict[str, Any], fewest: int
-) -> tuple[Table, Table, Measure, bool]:
-    """The records, the centres, their measure, and whether `X` was a single profile of ready distances."""
+def against_centers(X: Any, centers: Any, metric: Any, params: dict[str, Any]) -> tuple[Table, Searched, bool]:
+    """The records, the centres, and whether `X` was a single profile of ready distances."""
     require_centers(centers, metric)
     single = None
     if centers is not None:
-        records, others, measure = bind((X, centers), ("X", "centers"), metric, params, _RANK)
+        records, others, measure = bind((X, centers), ("X", "centers"), metric, params, Purpose.RANK)
     else:
         single = single_record(X, "X")
         records, others, measure = ready_distances(X if single is None else single, params)
-    if others.shape[0] < fewest:
-        raise ValueError(
-            f"at least {fewest} {'centre is' if fewest == 1 else 'centres are'} needed; got {others.shape[0]}"
-        )
-    return records, others, measure, single is not None
+    return records, Searched(others, measure), single is not None

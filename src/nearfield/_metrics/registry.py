@@ -5,13 +5,25 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-from nearfield._metrics import angular, boolean, gower, hamming, incomplete, mahalanobis, minkowski, ratios, sphere
+from nearfield._metrics import (
+    angular,
+    bits,
+    boolean,
+    gower,
+    hamming,
+    incomplete,
+    inner,
+    mahalanobis,
+    minkowski,
+    ratios,
+    sphere,
+)
 from nearfield._metrics.base import Metric, Named
 from nearfield._metrics.callables import FunctionMetric
 
 METRICS: dict[str, Named] = {
     metric.name: metric
-    for family in (minkowski, mahalanobis, angular, ratios, sphere, incomplete, gower, hamming, boolean)
+    for family in (minkowski, mahalanobis, angular, inner, ratios, sphere, incomplete, gower, hamming, boolean, bits)
     for metric in family.METRICS
 }
 BY_NAME: dict[Any, Metric] = {name: metric for metric in METRICS.values() for name in (metric.name, *metric.aliases)}

@@ -19,3 +19,10 @@ def require_usable(
     else:
         require_finite(others, "X" if others is records else others_name, missing_allowed=measure.skips_missing)
         require_finite(records, "X", missing_allowed=measure.skips_missing)
+
+
+def require_non_negative(measure: Measure, what: str) -> None:
+    if name := measure.signed_name:
+        raise ValueError(
+            f"{what} needs distances that are never negative, so it cannot take metric {name!r}. Use 'cosine'."
+        )

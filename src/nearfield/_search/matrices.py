@@ -38,15 +38,23 @@ def _write(out: Array, measure: Measure, compute: Callable[[Array], int | None])
 
 
 def fill_matrix(
-    records: Table, others: Table, measure: Measure, out: Array, then: Callable[[Array], int] | None = None
+    records: Table,
+    others: Table,
+    measure: Measure,
+    out: Array,
+    then: Callable[[Array], int] | None = None,
+    ready: Rows | None = None,
 ) -> int:
-    """Every distance into `out`, then `then(finished rows)` while they are in cache. Returns the flags, or-ed."""
+    """Every distance into `out`, then `then(finished rows)` while they are in cache. Returns the flags, or-ed.
+
+    `ready` is the others' working rows, if they are at hand.
+    """
     count, other_count = out.shape
     if other_count == 1 and count > 1 and measure.symmetric:  # one other row would fill one lane
         return fill_matrix(others, records, measure, out.T) | (then(out) if then else 0)
     in_place = out.dtype == measure.dtype
     if in_place and measure.is_short(count, other_count):
-        flag = measure.fill(measure.rows(records[:]), measure.rows(others[:], True), out)
+        flag = measure.fill(measure.rows(records[:]), measure.rows(others[:], True) if ready is None else ready, out)
         return flag | then(out) if then else flag
 
     def fill(rows: Rows, other_rows: Rows, target: Array) -> int:
@@ -58,7 +66,7 @@ def fill_matrix(
 
     cell_bytes = measure.dtype.itemsize if then or not in_place else 0
     if splits_records(count, other_count):
-        kept = resident(others, measure, packed=True)
+        kept = resident(others, measure, packed=True) if ready is None else ready
         row_bytes = measure.temporary_bytes(records) + other_count * cell_bytes
         blocks = row_blocks(count, other_count * measure.pair_ns + measure.row_ns, row_bytes)
         flags = threads.run(by_records, blocks, measure.parallel)
@@ -66,9 +74,15 @@ def fill_matrix(
         kept = resident(records, measure)
         row_bytes = measure.temporary_bytes(others) + (0 if in_place else count * cell_bytes)
         blocks = row_blocks(other_count, count * measure.pair_ns + measure.row_ns, row_bytes)
-        flags = threads.run(
-            lambda block: fill(kept, measure.rows(others[block], True), out[:, block]), blocks, measure.parallel
-        )
+
+        def by_others(block: slice) -> int:
+            return fill(
+                kept,
+                ready[block] if isinstance(ready, np.ndarray) else measure.rows(others[block], True),
+                out[:, block],
+            )
+
+        flags = threads.run(by_others, blocks, measure.parallel)
         if then:
             flags += threads.run(lambda block: then(out[block]), row_blocks(count, other_count))
     return int(any(flags))

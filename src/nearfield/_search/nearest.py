@@ -8,12 +8,14 @@ import numpy as np
 from numba import types
 
 from nearfield._engine.measure import Measure
+from nearfield._engine.ready import Ready
 from nearfield._reductions.nearest import Lists, empty_lists, nearest_reduction
+from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.memory import require_room
 from nearfield._search.driver import reduce, sweep_allowed
 from nearfield._search.failures import require_usable, undefined
-from nearfield._search.matrices import profile_of
+from nearfield._search.matrices import fill_paired, profile_of
 from nearfield._search.searched import Searched
 from nearfield._types import Array, Rows, Table
 
@@ -37,7 +39,7 @@ def search(records: Table, others: Searched, k: int, allowed: Array | None = Non
 def block_search(records: Table, others: Searched, k: int) -> Callable[[Rows], Lists]:
     """For a pass that does more with each block of these records: the function that searches one, as working rows."""
     reduction = nearest_reduction(k, others.measure.dtype)
-    route = others.route(records, reduction)
+    route = others.short_route(records.shape[0]) or others.route(records, reduction)
 
     def find(rows: Rows) -> Lists:
         lists = empty_lists(k, rows.shape[0], reduction.dtype)
@@ -47,7 +49,9 @@ def block_search(records: Table, others: Searched, k: int) -> Callable[[Rows], L
     return find
 
 
-def ranked(records: Table, others: Searched, k: int, name: str, needed: int, allowed: Array | None = None) -> Lists:
+def ranked(
+    records: Table, others: Searched, k: int, name: str, needed: int, allowed: Array | None = None
+) -> tuple[Lists, int]:
     """`search`, with bad cells refused, overflowed distances in their place, and undefined ones last, as NaN.
 
     It stops at the first record that has fewer than `needed` defined distances. `name` is that of the others.
@@ -62,7 +66,7 @@ def ranked(records: Table, others: Searched, k: int, name: str, needed: int, all
         lists.index[:, row], lists.distance[:, row] = order, profile[order]
         if needed and np.isnan(lists.distance[needed - 1, row]):
             break
-    return lists
+    return lists, flagged
 
 
 def require_defined(lists: Lists, name: str, cause: str, first_row: int = 0) -> Lists:
@@ -95,3 +99,23 @@ def without_self(lists: Lists, first_row: int = 0) -> Lists:
     (k, count), flat = lists.index.shape, [each.ravel("F") for each in lists]
     _drop_kernel(lists.distance.dtype)(*flat, k - 1, first_row)
     return Lists(*(each[: count * (k - 1)].reshape(count, k - 1).T for each in flat))
+
+
+def own_distances(records: Table, measure: Measure) -> Array:
+    """Each record's distance to itself, which not every metric puts at 0."""
+    distances = np.zeros(records.shape[0], measure.dtype)
+    if not isinstance(measure, Ready):
+        fill_paired(records, records, measure, distances)
+    return distances
+
+
+def with_self_first(lists: Lists, own: Array, allowed: Array | None, first_row: int = 0) -> Lists:
+    """Move each record's own row to the front of its list, in place, unless it is not `allowed`."""
+    for block in row_blocks(len(own), 0, 32 * len(lists.index)):
+        rows = np.arange(block.start, block.stop) + first_row
+        moves = np.ones(len(rows), bool) if allowed is None else allowed[rows]
+        gives_way = moves & (np.cumsum(lists.index[:-1, block] == rows, axis=0) == 0)
+        for ranks, first in zip(lists, (rows, own[block]), strict=True):
+            ranks[1:, block] = np.where(gives_way, ranks[:-1, block], ranks[1:, block])
+            ranks[0, block] = np.where(moves, first, ranks[0, block])
+    return lists

@@ -151,4 +151,10 @@ class Kept(Searched):
         return [slice(at, at + size) for at in range(0, self.count, size)], True
 
     def route(self, records: Table, reduction: Reduction, radius: float = 0, part: slice = WHOLE) -> Route:
-        return self._route if part is WHOLE else self._route.part(part)
+        route = self._route
+        is_small = self.count * self.measure.temporary_bytes(self.table) <= tuning.BLOCK_BYTES
+        if (
+            route.rows is None and is_small and records.shape[0] >= tuning.FEWEST_ROWS
+        ):  # soon converted, and then faster
+            return Searched(self.table, self.measure).route(records, reduction, radius, part)
+        return route if part is WHOLE else route.part(part)

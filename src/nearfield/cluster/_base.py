@@ -52,9 +52,6 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
             warn_if_distances(records.table)
         return records
 
-    def _with_metric(self, function: Any, *tables: Any, **more: Any) -> Any:
-        return function(*tables, self.effective_metric_, **more, **self.effective_metric_params_)
-
 
 def random_source(random_state: Any) -> np.random.RandomState:
     """For None a fresh one, where scikit-learn would draw from, and so change, NumPy's global state."""

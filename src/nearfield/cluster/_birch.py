@@ -7,7 +7,6 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-import nearfield as nf
 from nearfield._algorithms import cftree
 from nearfield._algorithms.dendrogram import cut
 from nearfield._algorithms.means import Means
@@ -136,7 +135,9 @@ class Birch(Centered):
         elif hasattr(self.n_clusters, "fit_predict"):
             return np.asarray(clone(self.n_clusters).fit_predict(centers))
         elif self.n_clusters is not None and len(centers) > 1:
-            return cut(self._with_metric(linkage, centers, "ward"), self.n_clusters)
+            return cut(
+                linkage(centers, "ward", self.effective_metric_, **self.effective_metric_params_), self.n_clusters
+            )
         return np.arange(len(centers))
 
     def _from_format_1(self) -> None:
@@ -148,7 +149,7 @@ class Birch(Centered):
         return self.subcluster_centers_
 
     def _labels_of(self, X: Any) -> Array:
-        return self.subcluster_labels_[self._with_metric(nf.nearest, X, self.subcluster_centers_).index]
+        return self.subcluster_labels_[self._index(self.subcluster_centers_).nearest(X).index]
 
     @chunkwise()
     def predict(self, X: Any) -> Array:

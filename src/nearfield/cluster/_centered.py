@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-import nearfield as nf
 from nearfield._algorithms.centers import CenterFinder
 from nearfield._algorithms.lloyd import Fit
 from nearfield._algorithms.objective import as_float, present_shares, total_cost
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.seeding import plus_plus, random_rows
-from nearfield._api.results import distance_profiles
+from nearfield._api import queries
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import require_finite, sample_weights
 from nearfield._inputs.decoding import count_records, decoded, encoded_like
-from nearfield._metrics.ranking import against_centers
-from nearfield._types import Array
+from nearfield._search.searched import Searched
+from nearfield._types import Array, Table
 from nearfield.cluster._base import Clusterer
 
 
@@ -39,27 +38,29 @@ class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  #
     def _centers(self) -> Any:
         return self.cluster_centers_
 
-    def _tables(self, X: Any) -> tuple[Any, Any]:
-        return self._checked(X), self._centers()
+    def _against_centers(self, X: Any) -> tuple[Table, Searched]:
+        X = self._checked(X)
+        return self._index(self._centers())._held.bind(X)[:2]
 
     def _is_float32(self) -> bool:
-        return getattr(self._centers(), "dtype", np.float32) == np.float32
+        return getattr(self._centers(), "dtype", np.float32) in (np.float16, np.float32)
 
     @chunkwise()
     def predict(self, X: Any) -> Array:
         """The nearest centre of each record. On the training records it is `labels_`."""
-        return self._with_metric(nf.nearest, *self._tables(X)).index
+        return queries.nearest_centers(*self._against_centers(X), 1).index[0]
 
     @chunkwise(lambda self: self._n_features_out)
     def transform(self, X: Any) -> Array:
         """Each record's distance to each centre, in the fitted metric."""
-        return distance_profiles(*self._tables(X), self.effective_metric_, self.effective_metric_params_)
+        return queries.distance_profiles(*self._against_centers(X))
 
     def _objective(self, X: Any, weights: Array) -> Fraction:
-        tables = self._tables(X)
-        table, _, measure, _ = against_centers(*tables, self.effective_metric_, self.effective_metric_params_, 1)
-        weights = weights * present_shares(table, measure, slice(0, len(weights)))
-        return total_cost(self._with_metric(nf.nearest, *tables).distance, weights, measure.geometry.squares)
+        records, centers = self._against_centers(X)
+        weights = weights * present_shares(records, centers.measure, slice(0, len(weights)))
+        return total_cost(
+            queries.nearest_centers(records, centers, 1).distance[0], weights, centers.measure.geometry.squares
+        )
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of these records under the fitted centres, so that higher is better."""

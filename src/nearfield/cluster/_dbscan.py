@@ -3,7 +3,6 @@ from typing import Any, Self
 
 import numpy as np
 
-import nearfield as nf
 from nearfield._algorithms.dbscan import dbscan, labels_near
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number
@@ -99,5 +98,5 @@ class DBSCAN(Clusterer):
         if not len(cores):
             self._records(X, learn=False)  # bad cells are still an error
             return np.full(count_records(X), -1)
-        index, distance = self._with_metric(nf.nearest, X, self.components_)
+        index, distance = self._index(self.components_, is_watched=False).nearest(X)
         return labels_near(index, distance, self._core_labels, self._eps)

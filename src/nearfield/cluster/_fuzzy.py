@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-import nearfield as nf
 from nearfield._algorithms.centers import CenterFinder, require_room_for_centers
 from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.fuzzy import fuzzy_means, has_collapsed, membership_power
 from nearfield._algorithms.lloyd import Fit, lloyd
-from nearfield._api.centers import zero_rule
+from nearfield._api import queries
+from nearfield._api.queries import zero_rule
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number, whole_number
 from nearfield._runtime import progress
@@ -131,7 +131,7 @@ class FuzzyCMeans(Centered):
     @chunkwise(lambda self: self._n_features_out)
     def membership(self, X: Any) -> Array:
         """Each record's weight for each cluster. Rows sum to 1, but are not probabilities."""
-        return self._with_metric(nf.membership, *self._tables(X), q=self.q_, on_zero=self.on_zero)
+        return queries.membership_weights(*self._against_centers(X), self.q_, zero_rule(self.on_zero))
 
     @np.errstate(under="ignore")
     def _objective(self, X: Any, weights: Array) -> Fraction:

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 
-import nearfield as nf
 from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.lloyd import Fit
 from nearfield._algorithms.medoids import faster_pam, medoid_fit
@@ -12,15 +11,18 @@ from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.sampling import importances, priority_sample
 from nearfield._algorithms.seeding import filled_up
+from nearfield._api import queries
 from nearfield._engine.ready import Lookup
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.chunked import renumbered
 from nearfield._inputs.decoding import given_rows
 from nearfield._metrics.precomputed import is_precomputed, ready_columns
+from nearfield._metrics.ranking import against_centers
 from nearfield._runtime import progress
 from nearfield._runtime.memory import TooLargeError, fits_in_memory, gigabytes, require_room
 from nearfield._runtime.tuning import LOOKUP_NS
-from nearfield._types import Array
+from nearfield._search.searched import Searched
+from nearfield._types import Array, Table
 from nearfield.cluster._base import cluster_count, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centered import Centered
 
@@ -166,9 +168,10 @@ class KMedoids(Centered):
         warn_if_fewer(np.bincount(self.labels_, records.weights), clusters)
         return self
 
-    def _tables(self, X: Any) -> tuple[Any, Any]:
-        X, centers = super()._tables(X)
-        return ready_columns(X, self.medoid_indices_) if centers is None else X, centers
+    def _against_centers(self, X: Any) -> tuple[Table, Searched]:
+        if not is_precomputed(self.metric):
+            return super()._against_centers(X)
+        return against_centers(ready_columns(self._checked(X), self.medoid_indices_), None, "precomputed", {})[:2]
 
     def _objective(self, X: Any, weights: Array) -> Fraction:
-        return total_cost(self._with_metric(nf.nearest, *self._tables(X)).distance, weights)
+        return total_cost(queries.nearest_centers(*self._against_centers(X), 1).distance[0], weights)

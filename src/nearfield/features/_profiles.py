@@ -4,19 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._api.centers import explain_failed_weights
+from nearfield._api.queries import explain_failed_weights
 from nearfield._engine.sweep import sweep_ready
 from nearfield._inputs.checks import require_finite
 from nearfield._inputs.tables import take_rows
-from nearfield._metrics.ranking import against_centers
+from nearfield._metrics.base import Purpose
+from nearfield._metrics.binding import bind
 from nearfield._reductions.layout import FEATURES, PER_CENTER, layout_kernel
 from nearfield._reductions.nearest import empty_lists, nearest_reduction
 from nearfield._reductions.weights import weigh
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import allocate, require_room
-from nearfield._search.failures import undefined
-from nearfield._types import Array
+from nearfield._search.failures import require_non_negative, undefined
+from nearfield._search.searched import Searched
+from nearfield._types import Array, Table
 
 _NEED_TWO = {"second", "gap", "boundary"}
 
@@ -55,7 +57,7 @@ class Layout(NamedTuple):
 
 def walls_between(centers: Any, metric: Any, params: dict[str, Any]) -> Array:
     """1 / (2 |c_k - c_j|) for each two centres, and NaN where they coincide and so have no wall."""
-    table, others, measure, _ = against_centers(centers, centers, metric, params, 1)
+    others, _, measure = bind((centers,), ("centers",), metric, params, Purpose.RANK)
     if measure.geometry.center not in ("mean", "direction"):
         raise ValueError(
             f"the feature 'boundary' needs a Euclidean geometry, and under metric {metric!r} the walls between cells "
@@ -63,17 +65,18 @@ def walls_between(centers: Any, metric: Any, params: dict[str, Any]) -> Array:
         )
     count = others.shape[0]
     require_room(32 * count**2, f"the walls between {count:,} centres", "Use 'gap' in place of 'boundary'.")
-    apart = measure.block(measure.rows(table[:]), measure.rows(others[:]))[0].astype(np.float64)
+    apart = measure.block(rows := measure.rows(others[:]), rows)[0].astype(np.float64)
     lengths = np.sqrt(apart * factor) if (factor := measure.geometry.squares_factor) else apart
     return np.divide(0.5, lengths, out=np.full_like(lengths, np.nan), where=lengths > 0)
 
 
-def feature_rows(
-    X: Any, centers: Any, metric: Any, params: dict[str, Any], layout: Layout, walls: Array | None, fills_gaps: bool
-) -> Array:
+def feature_rows(records: Table, centers: Searched, layout: Layout, walls: Array | None, fills_gaps: bool) -> Array:
     """If `fills_gaps`, a row with missing cells is measured again by nan_euclidean, which agrees on complete rows."""
-    records, others, measure, _ = against_centers(X, centers, metric, params, 1)
-    dtype, count, center_rows = measure.dtype, records.shape[0], measure.rows(others[:])
+    measure, others, center_rows = centers.measure, centers.table, centers.ready_rows
+    dtype, count = measure.dtype, records.shape[0]
+    center_rows = measure.rows(others[:]) if center_rows is None else center_rows
+    if "membership" in layout.features:
+        require_non_negative(measure, "membership")
     out = allocate((count, layout.width), dtype, "Transform the records in parts.")
     reach = np.empty((0, 0), dtype) if walls is None else walls.astype(dtype)
     ranks = 2 if _NEED_TWO.intersection(layout.features) else 1
@@ -83,7 +86,9 @@ def feature_rows(
         profiles, flagged = measure.block(measure.rows(given), center_rows)
         if flagged and fills_gaps:
             gaps = np.flatnonzero(np.isnan(profiles).any(axis=1))
-            incomplete, skipped, used, _ = against_centers(take_rows(given, gaps), others, "nan_euclidean", {}, 1)
+            incomplete, skipped, used = bind(
+                (take_rows(given, gaps), others), ("X", "centers"), "nan_euclidean", {}, Purpose.RANK
+            )
             profiles[gaps] = used.block(used.rows(incomplete[:]), used.rows(skipped[:]))[0]
         if flagged:
             require_finite(given, "X", missing_allowed=used.skips_missing, first_row=block.start)

@@ -9,7 +9,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 import nearfield as nf
-from nearfield._api.centers import zero_rule
+from nearfield._api.queries import zero_rule
 from nearfield._api.tabular import Tabular
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._estimator import Estimator
@@ -191,8 +191,6 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         weights, (metric, params) = sample_weights(sample_weight, count_records(X)), self._chosen_metric(X)
         require_room_for_records(len(weights), 80)
         self._fills_gaps = self._is_auto() and metric == "euclidean" and not (params or hasattr(self.centers, "fit"))
-        self.effective_metric_: Any
-        self.effective_metric_params_: dict[str, Any]
         self.shift_: Array | None = None
         self.scale_: Array | None = None
         records = X
@@ -247,14 +245,14 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         )
 
     def _is_float32(self) -> bool:
-        return getattr(self._centers, "dtype", None) == np.float32
+        return getattr(self._centers, "dtype", None) in (np.float16, np.float32)
 
     @chunkwise(lambda self: Layout(*self._layout).width)
     def transform(self, X: Any) -> Any:
         """The features, from one pass over the records. A record gets the same bits alone as in any batch."""
-        records = self._in_scaled_space(self._checked(X))
-        metric = self.effective_metric_, self.effective_metric_params_
-        rows = feature_rows(records, self._centers, *metric, Layout(*self._layout), self._walls, self._fills_gaps)
+        given = self._in_scaled_space(self._checked(X))
+        records, centers, _ = self._index(self._centers)._held.bind(given)
+        rows = feature_rows(records, centers, Layout(*self._layout), self._walls, self._fills_gaps)
         if getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"]) != "pandas":
             return rows
         import pandas as pd  # scikit-learn's own wrapping would copy the result

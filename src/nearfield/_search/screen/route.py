@@ -56,7 +56,7 @@ def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int, bits: 
     row_ns = columns * dtype.itemsize * tuning.STEP_NS
     words = words_of(columns, bits) * tuning.WORD_STEPS + tuning.KEY_STEPS
     saved_ns = other_count * (row_ns - words * WORD.itemsize * tuning.STEP_NS) - rounding_ns(columns, dtype)
-    measuring_ns = tuning.TAKE_NS + tuning.RANK_NS * min(k, tuning.LONGEST_LIST) + tuning.MEASURED_PAIRS * row_ns
+    measuring_ns = tuning.TAKE_NS + tuning.RANK_NS * min(k, 16) + tuning.MEASURED_PAIRS * row_ns
     saved = int(saved_ns / tuning.LISTED_NS)
     return Budget(saved, min(saved * 2 // 3, _MOST_LISTED), math.ceil(measuring_ns / tuning.LISTED_NS))
 
