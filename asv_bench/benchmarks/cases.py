@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 import nearfield as nf
 from nearfield._metrics.registry import METRICS
 
-from . import cluster_races, data, peers, races
+from . import cluster_races, data, index_races, peers, races
 
 
 @contextlib.contextmanager
@@ -29,7 +29,8 @@ def race(case):
     X, Y = (data.records(metric, rows, columns, seed, options) for seed, rows in enumerate((count, other_count)))
     if "centres" in options:  # dense means of groups of the records
         Y = np.array([X[group::other_count].mean(axis=0) for group in range(other_count)])
-    return (getattr(races, job, None) or getattr(cluster_races, job))(X, Y, data.parameters(metric, columns, options))
+    (make,) = {getattr(module, job) for module in (races, index_races, cluster_races) if hasattr(module, job)}
+    return make(X, Y, data.parameters(metric, columns, options))
 
 
 def drawn(count, seed):
@@ -82,6 +83,21 @@ GROUPS = {
         *(f"{job} euclidean 10000x10x32" for job in ("kmedoids", "single", "average", "ward", "birch", "fuzzy")),
         *(f"dbscan euclidean {shape}" for shape in ("40000x1x32", "200000x1x2")),
         "features euclidean 1000000x16x20",
+    ],
+    "index": [
+        *(f"index haversine {count}x224000x2 cities k=5" for count in (1, 100, 10_000)),
+        *(f"index cosine {count}x29500x384 words" for count in (1, 8, 64, 1000)),
+        "index euclidean 1000x29500x384 words k=100",
+        "index negative_dot 64x29500x384 words",
+        "index cosine 1x265000x50 pca50",
+        "index euclidean 100x320000x13 flights",
+        *(f"index bit_hamming {count}x200000x256" for count in (1, 1000)),
+    ],
+    "building an index": [
+        "build haversine 1x224000x2 cities",
+        "build euclidean 1x320000x13 flights",
+        "build cosine 1x29500x384 words",
+        "build bit_hamming 1x200000x256",
     ],
     "cdist": _grid("cdist"),
     "pdist": [f"pdist euclidean {n}x{n}x{d}" for d in (3, 16, 64, 768) for n in (700, 2000)],

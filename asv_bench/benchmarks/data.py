@@ -6,11 +6,17 @@ from scipy import sparse
 import nearfield as nf
 from nearfield._metrics.registry import METRICS
 
+from . import tables
+
 
 def records(metric, count, columns, seed, options=()):
-    """Options: float32; clustered; photo, for real data; text, for sparse TF-IDF rows; frame, for pandas."""
+    """Options: float32; clustered; photo; a real table's name; text, for sparse TF-IDF rows; frame, for pandas."""
+    for name in tables.TABLES.keys() & options:
+        return tables.rows(name, count, columns, seed)
     rng = np.random.default_rng(seed)
     kind = METRICS[metric].data if metric in METRICS else "real"
+    if kind == "bits":
+        return rng.integers(256, size=(count, -(-columns // 8)), dtype=np.uint8)
     if "text" in options:
         return _text(rng, count, columns)
     values = _patches(rng, count, columns) if "photo" in options else rng.normal(size=(count, columns))

@@ -23,7 +23,7 @@ class _Timed:
 
 
 class Jobs(_Timed):
-    params, param_names = (cases.GROUPS["main"],), ("case",)
+    params, param_names = (cases.GROUPS["main"] + cases.GROUPS["index"],), ("case",)
 
     def setup(self, case):
         self.race = _warm_race(case)

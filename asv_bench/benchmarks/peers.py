@@ -38,12 +38,29 @@ def _is_array(X, *dtypes):
     return isinstance(X, np.ndarray) and X.dtype in (dtypes or (np.float32, np.float64))
 
 
+def unit_rows(X):
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+def on_sphere(places):
+    """Unit vectors, whose chords rank as the great circles do."""
+    latitude, longitude = places.T
+    return np.column_stack(
+        [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
+    )
+
+
 def usual_matrix(X, Y, metric, **params):
     """The name of the usual way to the matrix, and a call of it."""
     if isinstance(metric, nf.Gower):
         return "NumPy", lambda: np.array([np.nanmean(np.abs(row - Y) / metric.ranges, axis=1) for row in X])
     if metric in ("haversine", "nan_euclidean") or sparse.issparse(X):
         return "scikit-learn", lambda: metrics.pairwise_distances(X, Y, metric)
+    if metric.startswith("bit_"):
+        bits = [np.unpackbits(each, axis=1).view(bool) for each in (X, Y)]
+        return "SciPy", lambda: distance.cdist(*bits, metric[4:]) * (bits[0].shape[1] if "hamming" in metric else 1)
+    if metric == "negative_dot":
+        return "NumPy", lambda: -X @ Y.T
     if metric == "hamming_count":
         return "SciPy", lambda: distance.cdist(X, Y, "hamming") * X.shape[1]
     return "SciPy", lambda: distance.cdist(X, Y, metric, **params)

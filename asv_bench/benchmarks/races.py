@@ -63,20 +63,25 @@ def similarity(X, Y, params):
     return Race(lambda: nf.similarity(X, Y, params["metric"]), from_matrix(X, Y, params, lambda matrix: 1 - matrix))
 
 
-def _search(X, Y, params, k, ours):
-    """Ties may go either way, so answers are compared by squared distance, to within a dot product's rounding."""
-    peers, metric = kth_nearest(X, Y, params["metric"], k), params["metric"]
-    if k <= 2:
-        peers |= from_matrix(X, Y, params, lambda d: d.argmin(axis=1) if k == 1 else d.argpartition(1, axis=1)[:, 1])
-    if sparse.issparse(X) and not sparse.issparse(Y):
-        return Race(ours, peers)
+def by_distance(X, Y, metric):
+    """A race's answer, tolerance and slack. Ties may go either way, so rows are compared by their squared distance, to
+    within a dot product's rounding."""
     cells, others = (each if sparse.issparse(each) else np.asarray(each) for each in (X, Y))
 
     def answer(index):
         return nf.paired(cells, others[index], metric) ** (2 if metric == "euclidean" else 1)
 
-    slack = 32 * np.finfo(cells.dtype).eps * ((cells * cells).sum(axis=1) if metric == "euclidean" else 1)
-    return Race(ours, peers, answer, slack=slack, work=_work(X, Y, params, k, k))
+    sizes = (cells * cells).sum(axis=1) if metric == "euclidean" else 1
+    return answer, Race.tolerance, 32 * np.finfo(np.result_type(cells.dtype, np.float32)).eps * sizes
+
+
+def _search(X, Y, params, k, ours):
+    peers, metric = kth_nearest(X, Y, params["metric"], k), params["metric"]
+    if k <= 2:
+        peers |= from_matrix(X, Y, params, lambda d: d.argmin(axis=1) if k == 1 else d.argpartition(1, axis=1)[:, 1])
+    if sparse.issparse(X) and not sparse.issparse(Y):
+        return Race(ours, peers)
+    return Race(ours, peers, *by_distance(X, Y, metric), work=_work(X, Y, params, k, k))
 
 
 def nearest(X, Y, params):
