@@ -32,7 +32,7 @@ def test_memory_follows_the_subclusters(branching):
 
 
 def test_a_tree_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(memory, "_SURE_TO_FIT", 0)
+    monkeypatch.setattr(memory, "SURE_TO_FIT", 0)
     monkeypatch.setattr(memory, "fits_in_memory", lambda size, free=None: size < 2e6)
     with pytest.raises(nf.TooLargeError, match="threshold"):
         Birch(n_clusters=None, compute_labels=False).fit(np.eye(300))

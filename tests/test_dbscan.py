@@ -81,3 +81,21 @@ def test_a_record_of_weight_0_links_nothing():
     model = DBSCAN(1, min_samples=2).fit([[0], [0.1], [1], [1.9], [2]], sample_weight=[1, 1, 0, 1, 1])
     assert model.labels_[[0, 1, 3, 4]].tolist() == [0, 0, 1, 1]
     assert model.core_sample_indices_.tolist() == [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize("eps", [0.02, 0.11, 0.5, 9])
+def test_links_that_are_made_in_rounds(eps, forced_tree):
+    rng = np.random.default_rng(0)
+    X = (
+        np.repeat(rng.uniform(size=(60, 2)), 50, axis=0)
+        + 0.003 * rng.normal(size=(3000, 2)) * (np.arange(3000) % 4 > 0)[:, None]
+    )
+    expected = cluster.DBSCAN(eps, min_samples=1).fit(X).labels_
+    assert_array_equal(DBSCAN(eps, min_samples=1).fit(X).labels_, expected)
+    assert "Linking" in forced_tree
+
+
+def test_many_wide_sparse_rows():
+    X = sparse.random_array((1500, 400), density=0.01, rng=0).tocsr()
+    expected = cluster.DBSCAN(0.7, min_samples=1).fit(X).labels_
+    assert_array_equal(DBSCAN(0.7, min_samples=1).fit(X).labels_, expected)

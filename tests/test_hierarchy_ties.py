@@ -113,13 +113,8 @@ def test_diana_splits_the_widest_cluster_with_the_lowest_record(metric):
 
 @pytest.mark.parametrize("shape", [(2000,), (1000, 2), (45, 45), (2,) * 11])
 def test_ties_cost_ward_few_rounds_and_searches(shape, monkeypatch):
-    X, searches, search = np.indices(shape).reshape(len(shape), -1).T, [], ward.search_outside
-
-    def counted(records, rows, *rest):
-        searches.append(len(rows))
-        search(records, rows, *rest)
-
-    monkeypatch.setattr(ward, "search_outside", counted)
+    X, searches, search = np.indices(shape).reshape(len(shape), -1).T, [], ward.search
+    monkeypatch.setattr(ward, "search", lambda rows, *rest: searches.append(len(rows)) or search(rows, *rest))
     linkage(X, "ward")
     assert len(searches) < len(X) / 8
     assert sum(searches) < 8 * len(X)

@@ -120,7 +120,8 @@ def test_many_columns_are_searched_as_they_are_stored(metric, stored, sweeps):
     has_room = stored[0] == "f" or 8 in nf._runtime.tuning.DIGIT_BITS  # 16-bit digits are twice the size of 8-bit rows
     assert any(done for done, _ in sweeps) == (metric != "cityblock" and has_room)
     tracemalloc.start()
-    index.kneighbors(records[0], k=10), nf.kneighbors(records[:1], Y, metric, k=10)
+    with nf.set_options(threads=1):  # each converts a block of its own
+        index.kneighbors(records[0], k=10), nf.kneighbors(records[:1], Y, metric, k=10)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < Y.size * 8 / 3

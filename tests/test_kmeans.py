@@ -294,3 +294,27 @@ def test_a_host_that_raises_on_underflow(model):
     with np.errstate(all="raise"):
         assert model.fit(X, sample_weight=weights).score(X, sample_weight=weights) == expected
         assert sorted(kmeans_plusplus(X, 2, sample_weight=weights, random_state=0)[1] > 2) == [False, True]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_places_have_their_centres_on_the_sphere(dtype):
+    rng = np.random.default_rng(0)
+    across, polar = (
+        rng.normal([0, np.pi], 0.05, (200, 2)),
+        np.column_stack([np.full(200, 1.5), rng.uniform(-3, 3, 200)]),
+    )
+    X, weights = np.vstack([across - [0, 2 * np.pi] * (across > np.pi), polar]).astype(dtype), rng.uniform(size=400)
+    model = KMeans(2, metric="haversine", init=X[[0, -1]]).fit(X, sample_weight=weights)
+    assert model.labels_.tolist() == [0] * 200 + [1] * 200
+
+    def on_sphere(places):
+        latitude, longitude = places.astype(float).T
+        return np.column_stack(
+            [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
+        )
+
+    sums = (on_sphere(X) * weights[:, None]).reshape(2, 200, 3).sum(axis=1)
+    centers = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+    assert_allclose(on_sphere(model.cluster_centers_), centers, atol=4 * np.finfo(dtype).eps + 1e-14)
+    objective = weights @ np.square(on_sphere(X) - centers[model.labels_]).sum(axis=1)
+    assert_allclose([model.inertia_, -model.score(X, sample_weight=weights)], objective, rtol=1e-5)

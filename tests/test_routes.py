@@ -38,7 +38,7 @@ def test_few_columns_go_through_the_tree(name, tree_visits):
 def test_single_linkage_goes_through_the_tree(tree_visits):
     expected = theirs.AgglomerativeClustering(linkage="single", compute_distances=True).fit(NARROW).distances_
     assert_allclose(cluster.linkage(NARROW)[:, 2], expected, rtol=1e-12)
-    assert set(tree_visits) == {"Foreign"}
+    assert set(tree_visits) == {"Lists", "Foreign"}
 
 
 @pytest.mark.parametrize("name", [*SEARCHES, "KMeans"])

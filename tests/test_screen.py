@@ -17,14 +17,14 @@ def did_all(log):
     return bool(log) and all(done == given for done, given in log)
 
 
-def assert_as_the_matrix(X, Y, metric="euclidean", ks=(1, 2, 7), **params):
+def assert_as_the_matrix(X, Y, metric="euclidean", ks=(1, 2, 7), radii=None, **params):
     matrix = nf.cdist(X, Y, metric, dtype=X.dtype, **params)
     order = matrix.argsort(axis=1, kind="stable")
     for k in ks:
         found = nf.kneighbors(X, Y, metric, k=k, **params)
         assert_array_equal(found.index, order[:, :k])
         assert_array_equal(found.distance, np.take_along_axis(matrix, order[:, :k], axis=1))
-    for radius in np.sort(matrix, axis=None)[[0, 3 * len(X)]]:
+    for radius in radii or np.sort(matrix, axis=None)[[0, 3 * len(X)]]:
         graph = nf.radius_neighbors(X, Y, metric, radius=radius, **params)
         assert_array_equal(graph.indices, np.nonzero(matrix <= radius)[1])
         assert_array_equal(graph.data, matrix[matrix <= radius])
@@ -193,3 +193,15 @@ def test_clustering(metric, dtype, forced):
         assert_array_equal(
             model.cluster_centers_, KMeans(40, metric=metric, init=X[:40], tol=0).fit(X).cluster_centers_
         )
+
+
+@DTYPES
+def test_undefined_and_far_rows_leave_it_on(dtype, forced):
+    X, Y = (np.random.default_rng(count).normal(size=(count, 40)).astype(dtype) for count in (50, 700))
+    Y[3::100], Y[5], Y[6, 0] = 0, 1e30, -1e20
+    for metric in ("cosine", "euclidean"):
+        assert_as_the_matrix(X, Y, metric, ks=(1, 7, 693))
+    assert did_all(forced)
+    with pytest.raises(ValueError, match="no defined distance to 694"):
+        nf.kneighbors(X, Y, "cosine", k=694)
+    assert nf.kneighbors(X, Y, k=700).index[:, -2:].tolist() == [[6, 5]] * 50

@@ -1,5 +1,6 @@
 """The base of every estimator: a fit is all or nothing, X is checked as scikit-learn does, and it pickles."""
 
+import contextlib
 import functools
 import inspect
 import operator
@@ -7,6 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -16,7 +18,11 @@ from nearfield._inputs.frames import Frame, is_frame, is_numbering, stands_for
 from nearfield._inputs.numbers import real_array
 from nearfield._inputs.tables import Sets, Words, as_array, is_dask, is_sparse, whole_records
 from nearfield._metrics.holding import Held
+from nearfield._metrics.precomputed import is_precomputed, ready_distances
 from nearfield._metrics.storage import Stored
+from nearfield._runtime.options import Options
+from nearfield._search.searched import Searched
+from nearfield._types import Table
 
 _prepared: dict[int, tuple[tuple[Any, ...], Any, Any]] = {}
 """By estimator: what its index was made from, and that index. Kept apart, as `predict` must not change an estimator."""
@@ -29,7 +35,7 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
     def on_a_draft(self: Any, *arguments: Any, **keywords: Any) -> Any:
         draft = object.__new__(type(self))
         vars(draft).update(vars(self))
-        with np.errstate(under="ignore"):  # as by default: no step minds it
+        with np.errstate(under="ignore"), self._threads():  # underflow is ignored by default, and no step minds it
             result = method(draft, *arguments, **keywords)
         self.__dict__ = vars(draft)
         return self if result is draft else result
@@ -70,6 +76,19 @@ class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
             index = Index._of(Held(rows, *key[:2]))
             _prepared[id(self)] = key, cells, index
         return index
+
+    def _against(self, X: Any, rows: Any, is_watched: bool = False) -> tuple[Table, Searched]:
+        """Checked records, and a fitted attribute to search. Ready distances need none."""
+        if is_precomputed(self.effective_metric_):
+            records, others, measure = ready_distances(X, {})
+            return records, Searched(others, measure)
+        return self._index(rows, is_watched)._held.bind(X)[:2]
+
+    def _threads(self) -> contextlib.AbstractContextManager[None]:
+        """The limit that `n_jobs` sets, if there is such a parameter."""
+        if (n_jobs := getattr(self, "n_jobs", None)) is None:
+            return contextlib.nullcontext()
+        return Options(threads=min(joblib.effective_n_jobs(n_jobs), joblib.cpu_count()))
 
     def _kind(self) -> str:
         """As `kind_of`."""

@@ -22,12 +22,12 @@ from typing import Any
 import numpy as np
 
 import nearfield as nf
+from nearfield._engine.formula import DotProduct
 from nearfield._engine.inline import all_finite, distance_of, real_of, two_nearest
 from nearfield._metrics import angular, incomplete, ratios, sphere
 from nearfield._metrics import minkowski as norms
 from nearfield._metrics.hamming import Mismatches
 from nearfield._metrics.marking import Marked
-from nearfield._metrics.whitening import DotProduct
 from nearfield._runtime.compiler import Native, implements
 
 __all__ = [

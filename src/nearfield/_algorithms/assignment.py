@@ -16,8 +16,7 @@ from nearfield._reductions.nearest import Lists
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.once import cached_property
 from nearfield._runtime.tuning import BOUNDS_NS, HANDOFF_NS
-from nearfield._search.nearest import block_search, search_rows
-from nearfield._search.searched import Searched
+from nearfield._search.nearest import block_search, search, search_rows
 from nearfield._types import Array, Rows
 
 _SAMPLE = 64
@@ -68,8 +67,8 @@ def _kernels(dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
 class Assignment:
     """The labels, kept up to date as the centres move.
 
-    Labels and slack are the halves of `state`, which the final labels then overwrite. So a fit needs no memory for
-    each record beyond its result.
+    Labels and slack are the halves of `state`, which the final labels then overwrite. So a fit of few clusters needs
+    no memory for each record beyond its result.
     """
 
     def __init__(self, records: Records, clusters: int, state: Array | None = None) -> None:
@@ -80,7 +79,7 @@ class Assignment:
         self._search_ns = clusters * self.measure.pair_ns + self.measure.row_ns
         self._may_bound = is_metric and clusters > 1 and records.count * self._search_ns > HANDOFF_NS
         self._is_squared = self.measure.geometry.center in ("mean", "direction") and not self.measure.geometry.squares
-        self._search: Callable[[Rows], Lists] | None = None
+        self._search: Callable[[slice, Rows], tuple[Array | None, Lists]] | None = None
         self._shifts = np.empty(0)
 
     def _lengths(self, distances: Array) -> Array:
@@ -103,24 +102,48 @@ class Assignment:
         self._search, self._shifts = None, np.empty(0)
         if shifts is not None and not shifts.any():
             return
-        searched = Searched(centers, self.measure)
+        searched = self.records.searched_for(centers)
         if shifts is not None and self._may_bound:
             lengths = self._lengths(shifts)
             lengths = (lengths + lengths.max()) * (1 + _MARGIN)
             self._shifts = lengths if self._bounds_pay(searched.rows, lengths) else self._shifts
-        self._search = block_search(self.records.table, searched, 2 if len(self._shifts) else 1)
+        k = 2 if len(self._shifts) else 1
+        if not self.records.searches_first(searched, k):
+            nearest_in = block_search(self.records.table, searched, k)
+            self._search = functools.partial(self._search_block, nearest_in)
+            return
+        doubted = self._doubted(slice(None))
+        lists, _ = search(self.records.table, searched, k, only=doubted)
+
+        def found_in(block: slice, rows: Rows) -> tuple[Array | None, Lists]:
+            if doubted is None:
+                return None, Lists(*(ranks[:, block] for ranks in lists))
+            own = doubted[slice(*doubted.searchsorted([block.start, block.stop]))]
+            return own - block.start, Lists(*(ranks.take(own, axis=1) for ranks in lists))
+
+        self._search = found_in
+
+    def _doubted(self, block: slice) -> Array | None:
+        """The rows of a block whose label may have changed; None for all. It uses up their slack."""
+        if not len(self._shifts):
+            return None
+        labels = self.labels[block]
+        count = _kernels(self.measure.dtype)[0](
+            labels, self.slack[block], self._shifts, rows := np.empty(len(labels), np.intp)
+        )
+        return rows[:count] if count < 0.9 * len(labels) else None
+
+    def _search_block(
+        self, nearest_in: Callable[[Rows], Lists], block: slice, rows: Rows
+    ) -> tuple[Array | None, Lists]:
+        doubted = self._doubted(block)
+        return doubted, nearest_in(rows if doubted is None else picked(rows, doubted))
 
     def update(self, block: slice, rows: Rows) -> Array:
         """Assign a block, whose records are `rows`. Returns the row in it, and the former label, of each that moved."""
         if self._search is None:
             return np.empty((0, 2), np.int32)
-        (in_doubt, store), listed = _kernels(self.measure.dtype), np.empty(0, np.intp)
-        labels, slack, is_bounded = self.labels[block], self.slack[block], len(self._shifts) > 0
-        if is_bounded:
-            doubted = np.empty(len(labels), np.intp)
-            count = in_doubt(labels, slack, self._shifts, doubted)
-            if count < 0.9 * len(labels):
-                listed, rows = doubted[:count], picked(rows, doubted[:count])
-        index, distance = self._search(rows)
-        moves = np.empty((index.shape[1], 2), np.int32)
-        return moves[: store(index, distance, self._is_squared, listed, labels, slack, moves)]
+        listed, (index, distance) = self._search(block, rows)
+        moves, own = np.empty((index.shape[1], 2), np.int32), (self.labels[block], self.slack[block])
+        listed = np.empty(0, np.intp) if listed is None else listed
+        return moves[: _kernels(self.measure.dtype)[1](index, distance, self._is_squared, listed, *own, moves)]

@@ -41,7 +41,7 @@ class CenterFinder:
     def __init__(self, records: Records) -> None:
         self.records, self.measure, table = records, records.measure, records.table
         self.dtype = table.dtype if self.measure.geometry.center == "mode" else self.measure.dtype
-        if self.measure.geometry.center in ("mean", "direction"):
+        if self.measure.geometry.is_summed:
             self.means = Means(records)
             self.rule: Rule = self._sparse_means() or self.means
             self.is_summed = self.rule is self.means and not self.measure.skips_missing
@@ -55,7 +55,7 @@ class CenterFinder:
 
     def _sparse_means(self) -> Rule | None:
         table, measure = self.records.table, self.measure
-        if not is_sparse(table) or measure.skips_missing:
+        if not is_sparse(table) or measure.skips_missing or measure.geometry.center == "place":
             return None
         lengths = np.ones((table.shape[0], 1))
         if measure.geometry.center == "direction":
@@ -67,7 +67,7 @@ class CenterFinder:
 
     def of_labels(self, labels: Array, old: Array) -> Array:
         origins, rule = self.rule.origins(old), self.rule
-        blocks = self.records.blocks(len(old))
+        blocks = self.records.search_blocks(len(old))
         return rule.centers(threads.total(lambda block: rule.partial(block, labels, origins), blocks), labels, old)
 
     @cached_property
@@ -88,7 +88,8 @@ class CenterFinder:
 
     def objective(self, block: slice, distances: Array, factors: Any = 1) -> Fraction:
         shares = present_shares(self.records.table, self.measure, block) * factors
-        return total_cost(distances, self.records.weights[block] * shares, self.measure.geometry.squares)
+        geometry = self.measure.geometry
+        return total_cost(geometry.lengths(distances), self.records.weights[block] * shares, geometry.squares)
 
     @cached_property
     def spread(self) -> float:

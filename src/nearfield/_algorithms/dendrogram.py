@@ -31,13 +31,17 @@ def tie_tolerance(dtype: np.dtype[Any]) -> float:
 def lowest_first(merges: Merges, tolerance: float = 0) -> Merges:
     """In order of height, then of the lower record, then of the higher. Ties take the greatest of their heights."""
     firsts, seconds, heights = merges
-    ascending = np.sort(heights)
+    order = heights.argsort()
+    ascending = heights[order]
     is_top = np.ones(len(heights), bool)
-    is_top[:-1] = np.diff(ascending) > tolerance * np.abs(ascending[:-1])
-    tops = ascending[is_top]
-    heights = tops[tops.searchsorted(heights)]
-    order = np.lexsort((np.maximum(firsts, seconds), np.minimum(firsts, seconds), heights))
-    return Merges(firsts[order], seconds[order], heights[order])
+    is_top[:-1] = (
+        np.diff(ascending) > tolerance * np.abs(ascending[:-1]) if tolerance else ascending[1:] > ascending[:-1]
+    )
+    # Only the merges that tie need sorting again.
+    levels, is_tied = is_top.cumsum() - is_top, ~(is_top & np.roll(is_top, 1))
+    a, b = firsts[tied := order[is_tied]], seconds[tied]
+    order[is_tied] = tied[np.lexsort((np.maximum(a, b), np.minimum(a, b), levels[is_tied]))]
+    return Merges(firsts[order], seconds[order], ascending[is_top][levels])
 
 
 def _number(firsts: Native, seconds: Native, parents: Native, nodes: Native, sizes: Native, out: Native) -> None:

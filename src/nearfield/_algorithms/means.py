@@ -140,16 +140,22 @@ def _sparse_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
 class Means(Rule):
     def __init__(self, records: Records) -> None:
         self.records, self.measure, self.columns = records, records.measure, int(records.table.shape[1])
+        self._of_places = self.measure.geometry.center == "place"
+        self.columns += self._of_places
         self._padded = -(-self.columns // _LANES) * _LANES
-        self.by_direction = self.measure.geometry.center == "direction"
+        self.by_direction = self.measure.geometry.center == "direction" or self._of_places
         self._in_rows = self.by_direction or (self.measure.is_plain and not is_sparse(records.table))
 
     def averaged(self, block: slice, rows: Rows | None = None) -> Array:
         """The rows whose mean is the centre: as given, or the unit rows."""
         if self._in_rows and not is_sparse(self.records.table):
-            return self.records.rows(block) if rows is None else rows
+            return (self.records.rows(block) if rows is None else rows)[:, : self.columns]
         given = dense(self.records.table[block])
-        return self.measure.for_dense.rows(given) if self.by_direction else as_rows(given, self.measure.dtype)
+        return (
+            self.measure.for_dense.rows(given)[:, : self.columns]
+            if self.by_direction
+            else as_rows(given, self.measure.dtype)
+        )
 
     def _pieces(self, block: slice) -> list[slice]:
         """A block of sparse rows is cut by its stored cells, so it is made dense only a piece at a time."""
@@ -194,7 +200,7 @@ class Means(Rule):
 
     def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:
         totals = sums[:, self._padded :][:, : self.columns if self.measure.skips_missing else 1]
-        offsets = np.divide(sums[:, : self.columns], totals, out=np.zeros(old.shape), where=totals > 0)
+        offsets = np.divide(sums[:, : self.columns], totals, out=np.zeros((len(old), self.columns)), where=totals > 0)
         if self.by_direction:
             return self.from_directions(offsets, old)
         moved = np.where(np.isnan(old) & (totals > 0), 0, old) if self.measure.skips_missing else old
@@ -205,9 +211,11 @@ class Means(Rule):
 
     def from_directions(self, means: Array, old: Array) -> Array:
         """Where unit rows cancel, any direction is as good as another, so the old one stays."""
-        return np.where(means.any(axis=1, keepdims=True), means * self.measure.geometry.unweighting, old).astype(
-            old.dtype
-        )
+        new = means * self.measure.geometry.unweighting
+        if self._of_places:
+            x, y, z = means.T
+            new = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+        return np.where(means.any(axis=1, keepdims=True), new, old).astype(old.dtype)
 
 
 class SparseMeans(Rule):

@@ -14,6 +14,7 @@ from nearfield._algorithms.records import Records
 from nearfield._engine.scratch import aligned_zeros
 from nearfield._reductions.swaps import swaps_reduction
 from nearfield._runtime import threads
+from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import require_room
 from nearfield._runtime.tuning import HANDOFF_NS
 from nearfield._types import Array
@@ -111,3 +112,13 @@ def medoid_fit(records: Records, rows: Array, iterations: int) -> Fit:
     if np.isinf(distances).any():
         raise records.undefined(int(np.isinf(distances).argmax()))
     return Fit(rows, labels, total_cost(distances, records.weights), iterations)
+
+
+def medoid_of(records: Records) -> int:
+    """The record with the least weighted sum of distances to all."""
+
+    def costs(block: slice) -> Array:
+        return np.nansum(records.measure.block(records.rows(block), records.all_rows)[0] * records.weights, axis=1)
+
+    blocks = row_blocks(records.count, records.count * records.measure.pair_ns, 24 * records.count)
+    return int(np.concatenate(records.run(costs, blocks)).argmin())

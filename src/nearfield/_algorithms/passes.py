@@ -52,7 +52,10 @@ class Passes(Protocol):
 class InMemory:
     def __init__(self, finder: CenterFinder, clusters: int, state: Array | None = None) -> None:
         self.finder, self.records = finder, finder.records
-        self.assignment, self.blocks = Assignment(finder.records, clusters, state), finder.records.blocks(clusters)
+        self.assignment, self.blocks = (
+            Assignment(finder.records, clusters, state),
+            finder.records.search_blocks(clusters),
+        )
         self.count, self.labels = self.records.count, self.assignment.labels
 
     def sums(self, centers: Array, shifts: Array | None, origins: Array | None = None) -> tuple[Array, bool]:

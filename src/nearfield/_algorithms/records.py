@@ -8,12 +8,12 @@ import numpy as np
 
 from nearfield._algorithms.symmetry import least_symmetric
 from nearfield._engine.measure import Measure
-from nearfield._engine.ready import Lookup, row_numbers
+from nearfield._engine.ready import Graph, Lookup, row_numbers
 from nearfield._inputs.tables import dense, file_span, take_rows
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances
-from nearfield._reductions.nearest import Lists
+from nearfield._reductions.nearest import Lists, nearest_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import allocate, require_room
@@ -26,6 +26,8 @@ from nearfield._search.searched import Searched
 from nearfield._types import Array, Rows, Table
 
 _Result = TypeVar("_Result")
+_MOST_CACHED_CALLS = 3000  # records whose matrix is worth keeping
+_MANY_CENTERS = 256  # beyond them, a search takes so long that joining other work to it saves nothing
 _FOUND_BYTES = 32  # a record's nearest centres, and what is worked out from them
 
 
@@ -93,15 +95,33 @@ class Records:
     def nearest(self, others: Table, k: int = 1) -> Lists:
         return search(self.table, Searched(others, self.measure), k)[0]
 
+    def searched_for(self, centers: Table) -> Searched:
+        """One of many tables in which these records are looked up."""
+        return Searched(centers, self.measure, self.searched if self._is_in_memory else None)
+
+    @property
+    def _is_in_memory(self) -> bool:
+        return self.keeps_rows and not file_span(self.table)
+
+    def search_blocks(self, other_count: int) -> list[slice]:
+        """For a pass that uses each record's nearest among so many."""
+        return self.blocks(min(other_count, _MANY_CENTERS) if self._is_in_memory else other_count)
+
+    def searches_first(self, centers: Searched, k: int) -> bool:
+        """Whether such a pass must search for all the records first, rather than for each block as it comes to it."""
+        reduction = nearest_reduction(k, self.measure.dtype)
+        return self._is_in_memory and (
+            centers.count > _MANY_CENTERS or not centers.measures_most_pairs(self.table, reduction)
+        )
+
     def over_nearest(self, centers: Table, use: Callable[[slice, Array, Array], _Result]) -> list[_Result]:
-        """`use(block, nearest centres, distances to them)` for each block, so that no array is as long as the table."""
-        nearest_in = block_search(self.table, Searched(centers, self.measure), 1)
-
-        def find(block: slice) -> _Result:
-            (index,), (distance,) = nearest_in(self.rows(block))
-            return use(block, index, distance)
-
-        return self.run(find, self.blocks(centers.shape[0]))
+        """`use(block, nearest centres, distances to them)` for each block."""
+        searched, blocks = self.searched_for(centers), self.search_blocks(centers.shape[0])
+        if self.searches_first(searched, 1):
+            ((index,), (distance,)), _ = search(self.table, searched, 1)
+            return self.run(lambda block: use(block, index[block], distance[block]), blocks)
+        nearest_in = block_search(self.table, searched, 1)
+        return self.run(lambda block: use(block, *(ranks[0] for ranks in nearest_in(self.rows(block)))), blocks)
 
     def require_defined(self) -> None:
         """Raise for a record with no distance even to itself, such as a row of zeros under cosine."""
@@ -165,6 +185,19 @@ class Records:
         for block in row_blocks(self.count, 0, points[:1].nbytes):
             points[block] = points_of(dense(self.table[block]))
         return points
+
+    def both_ways(self) -> "Records":
+        """The records, once their metric is known to be symmetric. A sparse graph is made so."""
+        if isinstance(self.measure, Graph):
+            return Records(self.table, self.measure.both_ways(), self.weights)
+        self.require_symmetric()
+        return self
+
+    def for_many_passes(self) -> "Records":
+        """Of a symmetric metric. If they are few, and it is a Python function, it is called once for each pair."""
+        if self.measure.parallel or self.count > _MOST_CACHED_CALLS:
+            return self
+        return self.looked_up(self.matrix("Use a built-in metric.", symmetric=True))
 
     def looked_up(self, matrix: Array) -> "Records":
         return Records(row_numbers(self.count), Lookup(matrix, self.measure.dtype), self.weights)

@@ -1,18 +1,23 @@
 """Choosing the records that start as centres."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from nearfield._algorithms.records import Records
+from nearfield._reductions.nearest import Lists
 from nearfield._reductions.trials import trials_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.tuning import PANEL_BYTES
+from nearfield._search.nearest import search
 from nearfield._types import Array
 
 _SAMPLE, _SAMPLE_PER_CENTER = 4096, 16
+_ONE_BY_ONE, _BATCHES = 256, 8  # after so many centres, a batch adds one in so many more
+_RIVALS = 2  # candidates that a record counts for: its nearest
 _DRAW_BYTES = 32  # for each record of a block that is drawn from
 _STALE = 0.25  # once this share of a sample's cost is left, the rest of the cost may lie outside it
 
@@ -92,13 +97,43 @@ def _greedy(
         ends = (costs_of(closest, unit, squared) * weights).cumsum()
 
 
+def _in_batches(
+    records: Records, closest: Array, unit: float, squared: bool, tries: int, done: int, random: np.random.RandomState
+) -> Iterator[int]:
+    """As `_greedy`, once there are `done` centres: so many that a small share more will seldom meet each other."""
+
+    def costs(distances: Array) -> Array:
+        return costs_of(np.clip(distances, 0, closest), unit, squared) * records.weights
+
+    def among(rows: Array, k: int) -> Lists:
+        return search(records.table, records.searched_for(records.take(rows)), min(k, len(rows)))[0]
+
+    least = (own := costs(closest)).sum() * _STALE
+    while own.sum() > least:
+        candidates, groups = np.unique(
+            _drawn(own.cumsum(), random.uniform(size=done // _BATCHES * tries)), return_inverse=True
+        )
+        index, distance = among(candidates, _RIVALS)
+        savings = np.bincount(index.ravel(), (own - costs(distance)).ravel(), len(candidates))
+        groups = groups.reshape(-1, tries)
+        best = np.unique(np.take_along_axis(groups, savings[groups].argmax(axis=1)[:, None], 1))
+        rows = candidates[best[(-savings[best]).argsort(kind="stable")]]
+        # Of two that are nearer to each other than to any centre, the second would save less than it seems to.
+        index, distance = records.subset(rows).nearest(records.take(rows), min(_RIVALS, len(rows)))
+        rows = rows[~((index < np.arange(len(rows))) & (distance < closest[rows])).any(axis=0)]
+        yield from rows.tolist()
+        closest, done = np.clip(among(rows, 1).distance[0], 0, closest), done + len(rows)
+        closest[rows] = 0
+        own = costs(closest)
+
+
 def plus_plus(records: Records, count: int, squared: bool, random: np.random.RandomState) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): of a few rows drawn by cost, keep the one that saves most.
 
     The cost is a record's weight times its distance to the nearest centre so far, `squared` or not. Many records are
     stood in for by a sample that is drawn by cost too, so it misses no distant group, and is weighted to be unbiased.
     """
-    tries, size = 2 + int(math.log(count)), max(_SAMPLE, _SAMPLE_PER_CENTER * count)
+    tries = 2 + int(math.log(count))
     first = _drawn_by_block(records, records.relative_weights, random.uniform(size=1))
     assert first is not None
     chosen, measured = first.tolist(), 0
@@ -114,7 +149,9 @@ def plus_plus(records: Records, count: int, squared: bool, random: np.random.Ran
     while len(chosen) < count:
         records.over_nearest(records.take(np.array(chosen[measured:])), lower)
         closest[chosen], measured = 0, len(chosen)
-        unit = unit_of(closest)
+        is_early = len(chosen) < _ONE_BY_ONE
+        due = min(count, _ONE_BY_ONE if is_early else 4 * len(chosen))
+        unit, size = unit_of(closest), max(_SAMPLE, _SAMPLE_PER_CENTER * due)
         is_sampled = records.count > 2 * size
         drawn = _drawn_by_block(records, chances, np.sort(random.uniform(size=size)) if is_sampled else np.zeros(1))
         if drawn is None:  # every record lies on a centre
@@ -124,8 +161,7 @@ def plus_plus(records: Records, count: int, squared: bool, random: np.random.Ran
             sample = Records(records.take(rows), records.measure, repeats / costs_of(closest[rows], unit, squared))
         else:
             rows, sample = np.arange(records.count), records.weighted(np.ascontiguousarray(records.relative_weights()))
-        for row in _greedy(sample, closest[rows], unit, squared, tries, random):
-            chosen.append(int(rows[row]))
-            if len(chosen) == count:
-                break
+        state = sample, closest[rows], unit, squared, tries
+        more = _greedy(*state, random) if is_early else _in_batches(*state, len(chosen), random)
+        chosen += rows[list(itertools.islice(more, due - len(chosen)))].tolist()
     return np.array(chosen)

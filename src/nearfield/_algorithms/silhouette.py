@@ -11,7 +11,7 @@ from nearfield._reductions.sums import sums_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.tuning import BLOCK_BYTES, FEWEST_ROWS, PANEL_BYTES, PATIENCE_NS, RESIDENT_BYTES
-from nearfield._search.driver import Sweep, each_block
+from nearfield._search.driver import Scope, Sweep, each_block
 from nearfield._search.searched import Searched
 from nearfield._types import Array, Table
 
@@ -65,7 +65,7 @@ def silhouettes(records: Table, measure: Measure, clusters: Clusters) -> tuple[A
         return flag
 
     record_bytes = min(8 * clusters.count, BLOCK_BYTES // (PANEL_BYTES // 4))
-    return scores, each_block(records, others, reduction, score, record_bytes=record_bytes)
+    return scores, each_block(records, others, reduction, score, Scope(), record_bytes)
 
 
 def _pieces(block: slice, size: int) -> list[slice]:

@@ -1,10 +1,10 @@
 """Ward's linkage from centroids, in linear memory.
 
-A merge never brings a cluster nearer to a third, so any two that are each other's nearest can merge at once,
-and an outdated distance to the nearest is still a lower bound. Each round merges all such pairs, then searches
-afresh for the outdated clusters with the lowest bounds.
+A merge never brings a cluster nearer to a third. So any two that are each other's nearest can merge at once, and no
+cluster comes nearer than the last on a list of neighbours unless it holds one from that list. Each round searches for
+the clusters that have no such list, and then follows chains of nearest neighbours for as long as the lists can tell.
 
-Clusters stay in the order of their lowest records, and of equally near ones the lowest is the nearest. Pairs are thus
+Clusters are numbered by their lowest records, and of equally near ones the lowest is the nearest. Pairs are thus
 ordered by (height, lower cluster, higher cluster), and the merges are those that always taking the first pair gives.
 """
 
@@ -12,31 +12,30 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
 from nearfield._algorithms.dendrogram import Merges, lowest_first, tie_tolerance
-from nearfield._algorithms.records import Records
-from nearfield._algorithms.spanning import search_outside
 from nearfield._codegen.staging import data, staged
-from nearfield._engine.formula import Given
+from nearfield._engine.formula import Given, Traits
 from nearfield._engine.pairs import emit_pairs
 from nearfield._engine.tiled import Tiled
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._metrics.minkowski import Euclidean, SquaredEuclidean
-from nearfield._reductions.foreign import GROUP
+from nearfield._reductions.selection import precedes
+from nearfield._reductions.union_find import root_of
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
 from nearfield._runtime.memory import require_room
+from nearfield._search.nearest import search
+from nearfield._search.searched import Searched
 from nearfield._types import Array
 
-_FEWEST_SEARCHES = 32
-_MOST_RIVALS = 64  # clusters worth measuring one by one, to spare a tied pair the wait for the next round
+_LISTED = 5  # neighbours of each cluster, with itself
+_FREE, _IN_CHAIN, _WAITING, _UNLISTED = range(4)
 _TOLERANCE = tie_tolerance(FLOAT64)
 _COPIES = 3  # of the coordinates, at the most: while finding equal records, and while dropping merged clusters
-
-_measure = staged(functools.partial(emit_pairs, SquaredEuclidean()), types.intp)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +43,7 @@ class _Ward(Euclidean):
     """Between centroids followed by their sizes a and b: the distance times sqrt(2 a b / (a + b)), as SciPy's."""
 
     extras = 1
+    traits = Traits(grows=True)
 
     def finish(self, total: Any, given: Given) -> Any:
         square = (total * (2 * (given.x[0] * given.y[0]).rounded / (given.x[0] + given.y[0]))).rounded
@@ -55,50 +55,80 @@ class _Ward(Euclidean):
         return None
 
 
-@helper
-def _height(clusters: Native, a: int, b: int, square: Native) -> float:
-    """`_Ward`'s distance with all its bits. `square` is scratch."""
-    _measure(data(clusters[a]), 0, data(clusters[b]), 0, 1, clusters.shape[1] - 1, data(square), data(square))
-    return math.sqrt(square[0] * (2 * clusters[a, -1] * clusters[b, -1] / (clusters[a, -1] + clusters[b, -1])))
+_squared, _rounded = (
+    staged(functools.partial(emit_pairs, formula), types.intp) for formula in (SquaredEuclidean(), _Ward())
+)
+
+
+class _Clusters(NamedTuple):
+    cells: Array
+    """Each one's centroid, and then its size."""
+    parents: Array
+    """The cluster that each has merged into, or itself."""
+    levels: Array
+    """The height of its last merge; once it has merged into another, of that."""
+    states: Array
+    index: Array  # type: ignore[assignment]
+    """Its listed neighbours, nearest first. The last stays as it was found, as a limit."""
+    distance: Array
+    sizes: Array
+    """Theirs, when they were measured."""
 
 
 @helper
-def _next_partner(clusters: Native, own: int, lost: int, bounds: Native, fates: Native, square: Native) -> int:
-    """The first cluster that is as near as the partner that has just merged, if one follows soon. Otherwise `lost`.
-
-    Without this, evenly spaced records would merge one pair a round.
-    """
-    last = min(lost + _MOST_RIVALS, len(clusters) - 1)
-    while last > lost and (last == own or bounds[last] != bounds[own]):  # it could not choose `own` in return
-        last -= 1
-    for rival in range(lost, last + 1):
-        is_candidate = rival != own and not 0 <= fates[rival] < rival
-        if is_candidate and _height(clusters, own, rival, square) <= bounds[own] * (1 + _TOLERANCE):
-            return rival
-    return lost
+def _height(cells: Native, a: int, b: int, spare: Native) -> float:
+    """`_Ward`'s distance with all its bits."""
+    _squared(data(cells[a]), 0, data(cells[b]), 0, 1, cells.shape[1] - 1, data(spare), data(spare))
+    return math.sqrt(spare[0] * (2 * cells[a, -1] * cells[b, -1] / (cells[a, -1] + cells[b, -1])))
 
 
-def _merge_pairs(
-    clusters: Native, partners: Native, bounds: Native, levels: Native, fates: Native, square: Native
-) -> None:
-    """Merge the clusters that are each other's nearest, into the lower of the two. `fates` says where each went."""
-    for b in range(len(clusters)):
-        if partners[b] >= 0 and fates[partners[b]] >= 0:
-            partners[b] = _next_partner(clusters, b, partners[b], bounds, fates, square)
-        a = partners[b]
-        if 0 <= a < b and fates[a] < 0 and partners[a] == b:
-            levels[a] = max(_height(clusters, a, b, square), levels[a], levels[b])
-            share = clusters[b, -1] / (clusters[a, -1] + clusters[b, -1])
-            for column in range(clusters.shape[1] - 1):
-                clusters[a, column] += (clusters[b, column] - clusters[a, column]) * share
-            clusters[a, -1] += clusters[b, -1]
-            fates[a] = fates[b] = a
+@helper
+def _nearest(clusters: Native, own: int, spare: Native) -> Native:
+    """-1 if the list cannot tell."""
+    cells, parents, _, _, index, distance, sizes = clusters
+    best, least, last = -1, np.inf, index.shape[1] - 1
+    for rank in range(last + 1):
+        other, length = root_of(data(parents), index[own, rank]), distance[own, rank]
+        if other != own and cells[other, -1] != sizes[own, rank]:
+            _rounded(data(cells[own]), 0, data(cells[other]), 0, 1, cells.shape[1], data(spare), data(spare))
+            length = spare[0]
+            if rank < last:
+                index[own, rank], distance[own, rank], sizes[own, rank] = other, length, cells[other, -1]
+        if other != own and precedes(length, other, least, best):
+            best, least = other, length
+    return -1 if precedes(distance[own, last], index[own, last], least, best) else best
+
+
+def _follow_chains(clusters: Native, living: Native, chain: Native, spare: Native) -> None:
+    """Merge what can be, each pair into the lower. A chain that comes to a cluster with no list waits for it."""
+    cells, parents, levels, states = clusters[:4]
+    for first in living:
+        length, chain[0] = 1 if states[first] == _FREE else 0, first
+        while length:
+            top = chain[length - 1]
+            nearest, states[top] = _nearest(clusters, top, spare), _IN_CHAIN
+            if length > 1 and nearest == chain[length - 2]:
+                a, b, length = min(top, nearest), max(top, nearest), length - 2
+                levels[a] = levels[b] = max(_height(cells, a, b, spare), levels[a], levels[b])
+                share = cells[b, -1] / (cells[a, -1] + cells[b, -1])
+                for column in range(cells.shape[1] - 1):
+                    cells[a, column] += (cells[b, column] - cells[a, column]) * share
+                cells[a, -1], parents[b], states[a], states[b] = cells[a, -1] + cells[b, -1], a, _UNLISTED, _UNLISTED
+                clusters.index[b, 0] = a  # `parents` is shortened as it is read, so the merge is noted here
+            elif nearest >= 0 and states[nearest] == _FREE:
+                chain[length], length = nearest, length + 1
+            else:
+                for at in range(length):
+                    states[chain[at]] = _WAITING
+                states[top], length = _UNLISTED if nearest < 0 else _WAITING, 0
 
 
 @functools.cache
-def _merge_kernel() -> Kernel:
-    numbers, reals = (array_type(np.dtype(kind), 1, writable=True) for kind in (np.intp, np.float64))
-    return kernel(_merge_pairs, (array_type(FLOAT64, writable=True), numbers, reals, reals, numbers, reals))
+def _chains_kernel() -> Kernel:
+    numbers, reals = (array_type(kind, 1, writable=True) for kind in (np.intp, FLOAT64))
+    lists, rows = (array_type(kind, writable=True) for kind in (np.intp, FLOAT64))
+    clusters = types.NamedTuple([rows, numbers, reals, numbers, lists, rows, rows], _Clusters)
+    return kernel(_follow_chains, (clusters, numbers, numbers, reals))
 
 
 def _first_equals(points: Array) -> Array:
@@ -111,7 +141,11 @@ def _first_equals(points: Array) -> Array:
 
 def ward_merges(points: Array, on_step: Callable[[int], Any]) -> Merges:
     """`points` are Euclidean coordinates in float64."""
-    require_room(_COPIES * points.nbytes, "Ward linkage's copies of the records", "Use fewer records or columns.")
+    require_room(
+        _COPIES * points.nbytes + 48 * _LISTED * len(points),
+        "Ward linkage's copies of the records",
+        "Use fewer records or columns.",
+    )
     twins = _first_equals(points)  # equal records would all choose one partner, and merge one a round
     members, sizes = np.unique(twins, return_counts=True)
     repeats = np.flatnonzero(twins != np.arange(len(points)))
@@ -119,26 +153,26 @@ def ward_merges(points: Array, on_step: Callable[[int], Any]) -> Merges:
     on_step(len(repeats))
 
     exponent = np.frexp(np.abs(points).max())[1]  # scaling by it keeps the squares in range
-    clusters = np.column_stack([np.ldexp(points[members], -exponent), sizes])
-    measure, quota = Tiled(_Ward(), FLOAT64, clusters.shape[1]), len(members)
-    partners, bounds, levels = np.full(quota, -1), np.zeros(quota), np.zeros(quota)
-    while (count := len(clusters)) > 1:
-        outdated = np.flatnonzero(partners < 0)
-        if len(outdated) > quota:  # of equal bounds, first those of the clusters that another has chosen
-            is_chosen = np.isin(outdated, partners, kind="table")
-            outdated = outdated[np.lexsort((~is_chosen, bounds[outdated]))[:quota]]
-        search_outside(Records(clusters, measure, levels), outdated, np.arange(count, dtype=GROUP), partners, bounds)
-        fates = np.full(count, -1)
-        _merge_kernel()(clusters, partners, bounds, levels, fates, np.empty(1))
-        stays = (fates < 0) | (fates == np.arange(count))
-        gone = np.flatnonzero(~stays)
-        merges.append((members[gone], members[fates[gone]], levels[fates[gone]]))
-        on_step(len(gone))
-        # Rounding can leave a bound just above the truth, and the round idle: then search afresh for all.
-        is_stuck = not len(gone) and not len(outdated)
-        is_outdated = (partners < 0) | (fates >= 0) | (fates[partners] >= 0) | is_stuck
-        partners = np.where(is_outdated, -1, (stays.cumsum() - 1)[partners])[stays]
-        clusters, members, bounds, levels = clusters[stays], members[stays], bounds[stays], levels[stays]
-        quota = count if is_stuck else max(_FEWEST_SEARCHES, 6 * len(gone))
+    cells, count = np.column_stack([np.ldexp(points[members], -exponent), sizes]), len(members)
+    living, lists = np.arange(count), (np.empty((count, _LISTED), kind) for kind in (np.intp, FLOAT64, FLOAT64))
+    clusters = _Clusters(cells, living.copy(), np.zeros(count), np.full(count, _UNLISTED, np.intp), *lists)
+    measure, done = Tiled(_Ward(), FLOAT64, cells.shape[1]), 1
+    while len(living) > 1:
+        # Rounding can leave lists at odds with each other, and a round idle: then search afresh for all.
+        rows, k = living[(clusters.states[living] == _UNLISTED) | (not done)], min(_LISTED, len(living))
+        searched, ranks = Searched(cells.take(living, axis=0), measure), np.minimum(np.arange(_LISTED), k - 1)
+        index, distance = search(searched.table if len(rows) == len(living) else cells[rows], searched, k)[0]
+        index = living[index.T[:, ranks]]
+        clusters.index[rows], clusters.distance[rows], clusters.sizes[rows] = (
+            index,
+            distance.T[:, ranks],
+            cells[index, -1],
+        )
+        clusters.states[living] = _FREE
+        _chains_kernel()(clusters, living, np.empty_like(living), np.empty(1))
+        stays = clusters.parents[living] == living
+        living, done = living[stays], len(stays) - int(stays.sum())
+        on_step(done)
+    merges.append((members[1:], members[clusters.index[1:, 0]], clusters.levels[1:]))
     ordered = lowest_first(Merges(*map(np.concatenate, zip(*merges, strict=True))), _TOLERANCE)
     return ordered._replace(heights=np.ldexp(ordered.heights, exponent))

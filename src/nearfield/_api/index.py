@@ -104,7 +104,7 @@ class Index(Stored):
 
     def kneighbors(self, X: Any = None, *, k: int, where: Any = None, include_self: bool = False) -> Neighbors:
         """Each record's `k` nearest rows. Without `X`, the rows are searched against themselves."""
-        k = whole_number(k, "k")
+        k = k if type(k) is int and k > 0 else whole_number(k, "k")
         if type(X) is not np.ndarray and is_dask(X):
             return Neighbors(*lists_by_chunk(functools.partial(self._lists, k, _copied(where), include_self), X, False))
         records, others, is_one = self._held.bind(X)

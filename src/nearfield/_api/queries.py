@@ -79,7 +79,7 @@ def nearest_centers(records: Table, others: Searched, k: int, where: Any = None)
 
 def nearest_rows(records: Table, others: Searched, k: int, is_own: bool, where: Any, include_self: Any) -> Lists:
     allowed, count = (None, others.count) if where is None else row_mask(where, others.count)
-    skips = skips_self(is_own, include_self)
+    skips = is_own if include_self is False else skips_self(is_own, include_self)
     if k > count - skips:
         raise ValueError(f"k is {k}, but there are only {max(count - skips, 0)} other records to search")
     lists, flagged = ranked(records, others, k + skips, "Y", k - include_self, allowed)

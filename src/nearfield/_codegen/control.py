@@ -85,6 +85,10 @@ class Pointer:
         call_llvm("prefetch.p0", ir.VoidType(), self._to(ir.IntType(8)), INT32(0), INT32(3), INT32(1))
 
 
+def at_address(address: Value, element: Any) -> Pointer:
+    return Pointer(builder().inttoptr(address.node, element.as_pointer()), element)
+
+
 def _first_lanes(count: int, valid: Value) -> Value:
     return lane_numbers(count) < lesser(valid, count).to(INT32)
 

@@ -144,5 +144,5 @@ class Evaluation:
         return self.rescued(self.root(self.key(totals, x, y)), x, y)
 
 
-def clamp(value: Value, low: int, high: int) -> Value:
+def clamp(value: Value, low: float, high: float) -> Value:
     return lesser(greater(value, low), high)

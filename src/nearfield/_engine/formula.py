@@ -1,8 +1,11 @@
 """What a metric tells the engine: a few hooks in plain arithmetic on symbolic values."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
 
 from nearfield._codegen import elementary  # noqa: F401  (gives symbolic values NumPy's functions)
 from nearfield._codegen.symbolic import Value
@@ -36,7 +39,7 @@ class Traits(NamedTuple):
     of_differences: bool = False
     """term(x, y) is term(x - y, 0), to the last bit."""
     grows: bool = False
-    """The result grows with each |x - y|, so the formula is its own `floor`."""
+    """The result grows as any y moves away from its x, so the formula is its own `floor`."""
     squares_factor: float | None = None
     """The result times this is the squared Euclidean distance between the rows times `scales`. With 0, the result is
     that distance itself."""
@@ -69,6 +72,9 @@ class Formula:
     """By how many units in the last place `root` may fail to be monotonic."""
     extras: ClassVar[int] = 0
     """Trailing columns of a prepared row that are not folded. `finish` reads them from `given.x` and `given.y`."""
+    extras_lower_it: ClassVar[bool] = False
+    """For a floor: whether it falls as the other row's extras grow, rather than rising."""
+    skips_missing: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         cls.traits = vars(cls).get("traits", Traits())
@@ -76,6 +82,24 @@ class Formula:
     def scales(self, parameters: Any) -> Any:
         """See `Traits.squares_factor`."""
         return 1.0
+
+    def spreads(self, parameters: Any) -> tuple[Any, Any]:
+        """About what a difference of 1 counts for in each column, and the most that any can. A tree splits by these."""
+        return self.scales(parameters), math.inf
+
+    @property
+    def has_length(self) -> bool:
+        return self.traits.squares_factor is not None
+
+    @property
+    def is_norm(self) -> bool:
+        """Whether, in few columns, a box's floor is sure to be near its rows' results."""
+        return self.has_length or self.traits.of_differences
+
+    def length(self, result: Value) -> Any:
+        """If `has_length`: the greatest Euclidean distance, times `scales`, between rows that have this result."""
+        result, factor = result + float(result.limits.smallest_normal), self.traits.squares_factor  # for underflow
+        return np.sqrt(result * factor) if factor else result
 
     @property
     def cost(self) -> float:
@@ -128,3 +152,11 @@ class Formula:
     @property
     def has_root(self) -> bool:
         return type(self).root is not Formula.root
+
+
+@dataclass(frozen=True, kw_only=True)
+class DotProduct(Formula):
+    """For products of matrices. Unlike BLAS, the tile's bits ignore a row's position."""
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        return x * y

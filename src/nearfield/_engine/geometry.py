@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Geometry:
-    center: Literal["mean", "direction", "median", "mode", "median or mode"] | None = None
-    """The point that minimises a cluster's cost. A direction is the mean of the prepared, unit rows."""
+    center: Literal["mean", "direction", "place", "median", "mode", "median or mode"] | None = None
+    """The point that minimises a cluster's cost. A direction is the mean of the prepared, unit rows.
+
+    So is a place, whose cost is its squared chord: that, and not the squared angle, is what the mean minimises.
+    """
     squares: bool = False
     """Whether a record's cost is the square of its distance, rather than the distance."""
     is_euclidean: bool = False
@@ -21,6 +26,15 @@ class Geometry:
     """For "median or mode", which columns have nothing between two values, so that the lower median is taken."""
     column_weights: Any = None
     """For a metric that skips missing cells."""
+
+    @property
+    def is_summed(self) -> bool:
+        """Whether the centre follows from sums over the records."""
+        return self.center in ("mean", "direction", "place")
+
+    def lengths(self, distances: Any) -> Any:
+        """What a record's cost is, or is the square of."""
+        return 2 * np.sin(distances.astype(np.float64) / 2) if self.center == "place" else distances
 
     @property
     def squares_factor(self) -> float:

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from nearfield._codegen.control import Cell, Pointer, along_row, loop, loop_while, when
 from nearfield._codegen.staging import advance, call, data, row_at, staged, step
 from nearfield._codegen.symbolic import Value, greater, lesser
+from nearfield._engine.scratch import aligned_empty
 from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel, pointer_type, routine
 from nearfield._runtime.memory import allocate, require_room
-from nearfield._runtime.tuning import PREFETCH_BYTES
+from nearfield._runtime.tuning import PANEL_BYTES, PREFETCH_BYTES
 
 _PICKS_AHEAD = 16
 _NARROW = 4  # adjacent rows of up to this many columns are dealt out, which takes far fewer shuffles than a square
@@ -100,6 +101,18 @@ def pack_routine(dtype: np.dtype[Any]) -> int:
 @helper
 def pack_rows(pack: int, rows: Native, first: int, count: int, panels: Native) -> None:
     call(pack, row_at(rows, first), step(rows), step(rows, 1), count, rows.shape[1], panels)
+
+
+def _pack_all(pack: int, rows: Native, panels: Native) -> None:
+    pack_rows(pack, rows, 0, len(rows), data(panels))
+
+
+def in_panels(rows: NDArray[Any]) -> NDArray[Any]:
+    """Working rows, packed. A run of whole panels lies where its rows would."""
+    lanes, kinds = PANEL_BYTES // rows.itemsize, (array_type(rows.dtype), array_type(rows.dtype, writable=True))
+    panels = aligned_empty(-(-len(rows) // lanes) * lanes, rows.shape[1], rows.dtype)
+    kernel(_pack_all, (types.intp, *kinds))(pack_routine(rows.dtype), rows, panels)
+    return panels
 
 
 def _emit_transpose(rows: Pointer, row_step: Value, count: Value, width: Value, out: Pointer) -> int:

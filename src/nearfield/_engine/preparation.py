@@ -136,22 +136,29 @@ class Preparer:
     """A preparation, bound to its parameters and a dtype."""
 
     def __init__(
-        self, preparation: Preparation, columns: int, dtype: np.dtype[Any], parameters: ArrayLike = ()
+        self, preparation: Preparation, columns: int, dtype: np.dtype[Any], parameters: ArrayLike = (), width: int = 0
     ) -> None:
-        self._preparation, self._columns, self._dtype = preparation, columns, dtype
-        self._width, self._parameters = preparation.width(columns, dtype), np.ascontiguousarray(parameters, _FLOAT64)
+        self._preparation, self._columns, self.dtype = preparation, columns, dtype
+        self._width = width or preparation.width(columns, dtype)
+        self._parameters = np.ascontiguousarray(parameters, _FLOAT64)
         self._routine_for = functools.cache(lambda stored: _prepare_routine(preparation, stored, dtype))
 
-    def __call__(self, block: Array, parameters: Array | None = None) -> Array:
-        cells, out = self._preparation.readable(block, self._dtype), allocate((len(block), self._width), self._dtype)
+    def __call__(self, block: Array, parameters: Array | None = None, out: Array | None = None) -> Array:
+        is_ready = block.dtype is self.dtype and self._preparation.widens and block.flags.carray
+        cells = block if is_ready else self._preparation.readable(block, self.dtype)
+        out = allocate((len(block), self._width), self.dtype) if out is None else out
         address, given = self._routine_for(cells.dtype), self._parameters if parameters is None else parameters
-        if _prepare_kernel(self._dtype)(address, cells.view(_BYTE), self._columns, given, out):
+        if _prepare_kernel(self.dtype)(address, cells.view(_BYTE), self._columns, given, out):
             raise ValueError(self._preparation.refusal)
         return out
 
     def source(self, table: Table) -> Source | None:
         """If kernels can read this table as it is."""
         is_array = type(table) is np.ndarray and table.flags.aligned and table.strides[1] == table.itemsize
-        if not (is_array and self._preparation.widens and (table.dtype in _WIDENED or table.dtype == self._dtype)):
+        if not (is_array and self._preparation.widens and (table.dtype in _WIDENED or table.dtype == self.dtype)):
             return None
-        return Source(table.view(_BYTE), self._routine_for(table.dtype), self._columns, self._parameters)
+        return Source(table.view(_BYTE), *self.for_kernels(table.dtype))
+
+    def for_kernels(self, stored: np.dtype[Any]) -> tuple[int, int, Array]:
+        """The last fields of a `Source`."""
+        return self._routine_for(stored), self._columns, self._parameters

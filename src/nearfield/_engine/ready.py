@@ -143,6 +143,14 @@ class Graph(Ready):
         )
         self.pair_ns = 5 * (graph.nnz + graph.shape[0] + 1) / max(math.prod(graph.shape), 1)
 
+    def both_ways(self) -> "Graph":
+        """Of a square graph: each pair that it holds in either direction, at the lesser distance."""
+        cells, count = self.matrix.tocoo(), self.matrix.shape[0]
+        rows, columns = (each.astype(_INDEX) for each in cells.coords)
+        pairs, distances = np.append(rows * count + columns, columns * count + rows), np.tile(cells.data, 2)
+        pairs, firsts = np.unique(pairs[order := distances.argsort()], return_index=True)
+        return Graph(type(self.matrix)((distances[order[firsts]], np.divmod(pairs, count)), cells.shape), self.dtype)
+
     def fuses(self, records: int, others: int) -> bool:
         return True
 

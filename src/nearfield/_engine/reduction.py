@@ -70,7 +70,11 @@ class Reduction:
     state_rows: int = 1
     """Vectors of state for each panel."""
     k: int = 0
+    copies: int = 0
+    """Of rows that are equal, only so many, with the lowest numbers, can matter. 0 if any can."""
     on_keys: bool = False
+    is_mutual: bool = False
+    """Whether a pair also matters if it is within the other row's bound, which is in the job's `other_bounds`."""
     splits_others: bool = False
     """Whether the others may come in parts, each with a job of its own."""
     merge: Callable[[Job, Job, Array], None] | None = None
@@ -102,7 +106,7 @@ class Reduction:
 
         def cut(value: Any, field: Field) -> Any:
             if field.role == "result" and not isinstance(rows, slice):
-                return np.zeros_like(value[..., : len(rows)])
+                return np.zeros((*value.shape[:-1], len(rows)), value.dtype, "F" if np.isfortran(value) else "C")
             if field.role == "result" and afresh:
                 return np.zeros_like(value[..., rows])
             return value if field.role == "shared" else value[..., rows]
@@ -111,8 +115,12 @@ class Reduction:
 
     def put_back(self, job: Job, rows: Array, own: Job) -> None:
         for whole, part, field in zip(job, own, self._fields.values(), strict=True):
-            if field.role == "result":
-                whole.T[rows] = part.T
+            if field.role == "result" and np.isfortran(whole):  # NumPy is fastest with one item for each record
+                record = f"V{whole[:, 0].nbytes}"
+                whole.T.view(record)[:, 0][rows] = part.T.view(record)[:, 0]
+            elif field.role == "result":
+                for target, values in zip(np.atleast_2d(whole), np.atleast_2d(part), strict=True):
+                    target[rows] = values
 
     @cached_property
     def compiled(self) -> Callable[[Callable[["Reduction"], Any]], Any]:

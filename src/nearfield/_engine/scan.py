@@ -49,12 +49,12 @@ def scan_columns(width: int, state_rows: int) -> int:
 
 
 def scan_kernel(reduction: Reduction) -> Kernel:
-    """As `sweep_kernel`, for the rows of a `Source`."""
+    """As `sweep_kernel`, for the rows of a `Source`, or the same rows `packed` if that is not empty."""
     start, take_within, finish = reduction.start, taking_within(reduction), reduction.finish
 
     def scan(
-        pack: int, tile: int, parameters: Native, records: Native, done: int, others: Native, first: int,
-        job: Native, state_rows: int, bound_row: int, memory: Native,
+        pack: int, tile: int, parameters: Native, records: Native, done: int, others: Native, packed: Native,
+        first: int, job: Native, state_rows: int, bound_row: int, memory: Native,
     ) -> int:  # fmt: skip
         given, width, other_count = data(parameters), records.shape[1], len(others.cells)
         results, panels, _ = divide_scratch(memory, given)
@@ -68,8 +68,11 @@ def scan_kernel(reduction: Reduction) -> Kernel:
                 start(job, advance(states, lane * state_rows), top + lane, min(size, count - lane))
             for other in range(0, other_count, run):
                 lanes = min(run, other_count - other)
-                rows, row_step = fetch(others, other, lanes, fetched, width)
-                call(pack, rows, row_step, 1, lanes, width, panels)
+                if len(packed):
+                    panels = advance(data(packed), other * width)
+                else:
+                    rows, row_step = fetch(others, other, lanes, fetched, width)
+                    call(pack, rows, row_step, 1, lanes, width, panels)
                 for at in range(count):
                     if at % TILE_ROWS == 0:
                         own = rows_of(records, top + at, min(TILE_ROWS, count - at))
@@ -86,4 +89,6 @@ def scan_kernel(reduction: Reduction) -> Kernel:
         return not_finite
 
     size, rows, parameters = types.intp, array_type(reduction.dtype), array_type(reduction.dtype, 1)
-    return kernel(scan, (size, size, parameters, rows, size, SOURCE, size, reduction.numba_job, size, size, SCRATCH))
+    return kernel(
+        scan, (size, size, parameters, rows, size, SOURCE, parameters, size, reduction.numba_job, size, size, SCRATCH)
+    )

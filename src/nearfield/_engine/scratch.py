@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfield._codegen.control import Pointer
+from nearfield._codegen.control import Pointer, at_address
 from nearfield._codegen.staging import data, staged
-from nearfield._codegen.symbolic import INT64, builder
+from nearfield._codegen.symbolic import INT64, Value, builder
 from nearfield._runtime.compiler import Native, array_type, helper
 from nearfield._runtime.memory import allocate
 from nearfield._runtime.tuning import L2_BYTES, PANEL_BYTES, SWEEP_ROWS
@@ -51,8 +51,7 @@ def aligned_zeros(rows: int, columns: int) -> NDArray[np.float64]:
 
 @staged
 def _aligned_as(like: Pointer, memory: Pointer) -> Pointer:
-    address = builder().add(builder().ptrtoint(memory.node, INT64), INT64(PANEL_BYTES - 1))
-    return Pointer(builder().inttoptr(builder().and_(address, INT64(-PANEL_BYTES)), like.node.type), like.element)
+    return at_address((Value(builder().ptrtoint(memory.node, INT64)) + (PANEL_BYTES - 1)) & -PANEL_BYTES, like.element)
 
 
 @staged

@@ -31,14 +31,16 @@ def rows_within(tile: Pointer, count: Value, bound: Value, strictly: bool) -> Va
 
 
 @contextlib.contextmanager
-def each_within(tile: Pointer, count: Value, bound: Value) -> Iterator[tuple[Value, Value]]:
-    """A loop over the (row, lane) of each cell within `bound`, in order.
+def each_within(tile: Pointer, count: Value, bound: Value | Callable[[Value], Value]) -> Iterator[tuple[Value, Value]]:
+    """A loop over the (row, lane) of each cell within `bound`, or within `bound(row)`, in order.
 
     It is one flat loop over a list of the rows that have such cells, as nested loops would mispredict on every row.
     """
     entries, end, at = on_stack(INT64, max(SWEEP_ROWS, SCREEN_SPAN) + 1), Cell(0), Cell(0)
     with loop(0, count) as row:
-        lanes = lane_bits((tile + row * tile.panel_lanes).load(tile.panel_lanes) <= bound)
+        lanes = lane_bits(
+            (tile + row * tile.panel_lanes).load(tile.panel_lanes) <= (bound(row) if callable(bound) else bound)
+        )
         (entries + end.value).store((row << 32) | lanes)
         end.value = end.value + (lanes != 0).to(INT64)
     (entries + end.value).store(end.value)

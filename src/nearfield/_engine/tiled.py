@@ -46,6 +46,7 @@ class Tiled(Measure):
         self.folded = formula.folded_columns(width)
         self.formula, self.prepare, self.undefined = formula, prepare, undefined
         self.symmetric, self.sparse, self.geometry, self.is_plain = formula.symmetric, sparse, geometry, not prepare
+        self.skips_missing = formula.skips_missing
         self.cells = None if prepare else slice(0, width)
         """Where a working row holds the record's own cells, if it does."""
         self.parameters = np.ascontiguousarray(parameters, dtype)
@@ -127,12 +128,22 @@ class Tiled(Measure):
         sweep, memory = reduction.compiled(sweep_kernel), scratch(self.columns + state_rows)
         return sweep(pack, tile, root, self.parameters, records, done, others, first, job, state_rows, memory)
 
-    def scan(self, reduction: Reduction, records: Array, others: Source, job: Job, first: int, done: int) -> int:
-        """`sweep`, for a reduction that has a bound, with the others along the lanes."""
+    def scan(
+        self,
+        reduction: Reduction,
+        records: Array,
+        others: Source,
+        panels: Array | None,
+        job: Job,
+        first: int,
+        done: int,
+    ) -> int:
+        """`sweep`, for a reduction that has a bound, with the others along the lanes, as they may be in `panels`."""
+        panels = self.parameters[:0] if panels is None else panels.ravel()
         (_, pack, tile), layout = self.filling, (reduction.state_rows, reduction.bound_row)
         scan, memory = reduction.compiled(scan_kernel), scratch(scan_columns(self.columns, reduction.state_rows))
         return scan(
-            pack, tile, self.parameters, as_rows(records, self.dtype), done, others, first, job, *layout, memory
+            pack, tile, self.parameters, as_rows(records, self.dtype), done, others, panels, first, job, *layout, memory
         )
 
     def changed(self, **attributes: Any) -> Self:

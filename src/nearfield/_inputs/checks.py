@@ -57,6 +57,14 @@ def require_finite(table: Table, name: str, *, missing_allowed: bool = False, fi
         _require_none(table, name, is_bad, -math.inf, first_row)
 
 
+def has_bad_cell(table: Table, missing_allowed: bool) -> bool:
+    try:
+        require_finite(table, "", missing_allowed=missing_allowed)
+    except ValueError:
+        return True
+    return False
+
+
 def rounding_below_zero(dtype: np.dtype[Any]) -> float:
     """How far below 0 rounding may leave a distance such as 1 - x.y, where the others are up to 1."""
     return 0.0 if dtype.kind != "f" else 1e-12 if dtype.itemsize > 4 else 1e-5
@@ -97,6 +105,13 @@ def positive_number(given: Any, name: str, *, infinite: bool = False) -> float:
     if not (0 < float(given) < math.inf or (infinite and given == math.inf)):
         raise ValueError(f"{name} must be {'' if infinite else 'finite and '}greater than 0; got {given!r}")
     return float(given)
+
+
+def one_of(given: Any, name: str, *options: str) -> str:
+    """The option, in any letter case."""
+    if not isinstance(given, str) or given.lower() not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {given!r}")
+    return given.lower()
 
 
 def whole_number(given: Any, name: str, least: int = 1) -> int:

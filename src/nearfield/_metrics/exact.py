@@ -27,7 +27,7 @@ class _SplitWhenLong(Tiled):
         def prepare(block: Array) -> Array:
             return then(split_rows(block)) if then else split_rows(block)
 
-        kept = {name: getattr(self, name) for name in ("undefined", "skips_missing", "geometry")}
+        kept = {name: getattr(self, name) for name in ("undefined", "geometry")}
         return measure.changed(prepare=prepare, is_plain=False, **kept)
 
     def against(self, records: Table, others: Table) -> Measure:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearfield._codegen.symbolic import lesser, where
-from nearfield._engine.formula import Formula, Given
+from nearfield._engine.formula import Formula, Given, Traits
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import require_finite, sample_weights
@@ -29,6 +29,8 @@ class GowerMean(Formula):
     """The weighted mean of min(scale |x - y|, cap). For a category the scale is huge. Its cap, and a rank's, is 1."""
 
     marked: bool = False
+    traits = Traits(grows=True)
+    skips_missing = True
     totals = 2
     cost = 4
     per_column = "scale", "cap", "w"
@@ -36,6 +38,10 @@ class GowerMean(Formula):
     @property
     def extras(self) -> int:  # type: ignore[override]
         return int(self.marked)
+
+    def spreads(self, parameters: Array) -> tuple[Any, Any]:
+        scale, cap, w = parameters.reshape(3, -1)
+        return scale * w, np.where(w > 0, cap, 0) * w
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
         size = where(is_present(x, y), lesser(abs(x - y) * given.scale, given.cap), 0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearfield._codegen.symbolic import where
-from nearfield._engine.formula import Fold, Given
+from nearfield._engine.formula import Fold, Given, Traits
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._metrics.base import Axioms, Named, Purpose, Setting
@@ -28,6 +28,8 @@ class NanEuclidean(Euclidean):
     """The sum over the cells present in both rows, scaled up to all columns."""
 
     marked: bool = False
+    traits = Traits(grows=True)
+    skips_missing = True
     totals = 2
     cost = 2
 
@@ -53,11 +55,7 @@ def skipping_measure(kind: Any, setting: Setting, geometry: Geometry, parameters
     # An infinite cell opposite a missing one would go unseen.
     marking = Marked(missing=False, infinite=True) if setting.purpose is Purpose.RANK else None
     cause = "it shares no cell that is not missing"
-    measure = exact_measure(
-        kind(marked=bool(marking)), setting, parameters, marking, undefined=cause, geometry=geometry
-    )
-    measure.skips_missing = True
-    return measure
+    return exact_measure(kind(marked=bool(marking)), setting, parameters, marking, undefined=cause, geometry=geometry)
 
 
 AXIOMS = Axioms(identity=False, triangle=False)

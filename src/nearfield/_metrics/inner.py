@@ -3,18 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nearfield._engine.formula import Formula, Given, Traits
+from nearfield._engine.formula import DotProduct, Given, Traits
 from nearfield._engine.measure import Measure
 from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Axioms, Named, Setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class NegativeDot(Formula):
+class NegativeDot(DotProduct):
     traits = Traits(is_negative_dot=True)
-
-    def term(self, x: Any, y: Any, given: Given) -> Any:
-        return x * y
 
     def finish(self, total: Any, given: Given) -> Any:
         return 0 - total  # unlike -total, never -0

@@ -10,7 +10,7 @@ import numpy as np
 from nearfield._codegen.control import Pointer, along_row, fold_row
 from nearfield._codegen.elementary import polynomial, positive_log2
 from nearfield._codegen.symbolic import FLOATS, Value, constant, greater, greater_size, lesser, where
-from nearfield._engine.formula import Formula, Given
+from nearfield._engine.formula import Formula, Given, Traits
 from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
@@ -34,6 +34,7 @@ class _Weighted(Formula):
 @dataclass(frozen=True, kw_only=True)
 class Canberra(_Weighted):
     cost = 8
+    traits = Traits(grows=True)
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
         x, y = (x * 0.5).rounded, (y * 0.5).rounded  # so that neither sum can overflow

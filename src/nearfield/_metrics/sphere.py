@@ -13,6 +13,7 @@ from nearfield._codegen.control import Pointer
 from nearfield._codegen.elementary import arcsin, is_finite, sin_squared
 from nearfield._codegen.symbolic import Value, constant, greater, lesser
 from nearfield._engine.formula import Fold, Formula, Given
+from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
@@ -49,6 +50,12 @@ class Haversine(Formula):
     extras = 3
     root_ulps = 16
     floor = _FromChord()
+    has_length = True
+
+    def length(self, result: Value) -> Any:
+        """The chord is 2 sin(angle / 2), whose series is too great when it stops at a positive term."""
+        square = lesser(10, result * result)  # beyond pi squared, so that an infinite bound stays so
+        return result * (1 + square * (square * (1 / 1920) - 1 / 24)) + 32 * float(result.limits.eps)
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
         return constant(0, x.element, x.count)
@@ -90,7 +97,9 @@ class OnSphere(Preparation):
 def _haversine_measure(setting: Setting) -> Measure:
     if setting.columns != 2:
         raise ValueError(f"haversine takes 2 columns, latitude and longitude; got {setting.columns}")
-    measure = Tiled(Haversine(), setting.dtype, 6, (), Preparer(OnSphere(), 2, setting.dtype))
+    measure = Tiled(
+        Haversine(), setting.dtype, 6, (), Preparer(OnSphere(), 2, setting.dtype), geometry=Geometry("place", True)
+    )
     measure.row_ns, measure.cells = measure.row_ns + 10, slice(3, 5)
     return measure
 

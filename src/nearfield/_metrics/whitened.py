@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._engine.formula import DotProduct
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._engine.packing import as_rows
@@ -16,7 +17,7 @@ from nearfield._inputs.numbers import FLOAT64, exceeds_float64, may_exceed_float
 from nearfield._inputs.tables import dense
 from nearfield._metrics.base import Binder, Purpose, Setting
 from nearfield._metrics.minkowski import Euclidean
-from nearfield._metrics.whitening import ROWS_AT_ONCE, DotProduct, Offsets, WhitenedEuclidean, assembly_kernel
+from nearfield._metrics.whitening import ROWS_AT_ONCE, Offsets, WhitenedEuclidean, assembly_kernel
 from nearfield._runtime.memory import allocate
 from nearfield._runtime.once import cached_property
 from nearfield._runtime.tuning import REGISTER_BYTES

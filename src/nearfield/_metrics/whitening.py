@@ -50,16 +50,9 @@ class Offsets(Preparation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DotProduct(Formula):
-    """Whitens, against the rows of W. Unlike BLAS, the tile's bits ignore a row's position."""
-
-    def term(self, x: Value, y: Value, given: Given) -> Any:
-        return x * y
-
-
-@dataclass(frozen=True, kw_only=True)
 class _WhitenedFloor(Euclidean):
     extras = 1
+    extras_lower_it = True
 
     def finish(self, total: Value, given: Given) -> Any:
         return greater(np.sqrt(total) - BLUR_SHARE * (given.x[0] + given.y[0]), 0) ** 2

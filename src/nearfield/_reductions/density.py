@@ -6,12 +6,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from nearfield._codegen.control import Cell, Pointer, each_set_bit, on_stack, when
-from nearfield._codegen.staging import advance, data, staged, step
-from nearfield._codegen.symbolic import INT64, Value, constant, lane_bits, where
+from nearfield._codegen.control import Cell, Pointer, each_set_bit
+from nearfield._codegen.staging import advance, data, lowest_bit, staged, step
+from nearfield._codegen.symbolic import INT32, Value, constant, lane_bits, where
 from nearfield._engine.reduction import Field, Numbers, Reduction, number_at
 from nearfield._engine.tile import rows_within
-from nearfield._reductions.radius import Radius, radius_reduction
+from nearfield._reductions.foreign import Groups, OwnGroups
+from nearfield._reductions.radius import Radius, radius_reduction, start_at_radius
 from nearfield._reductions.union_find import emit_join, emit_root
 from nearfield._runtime.compiler import Native, helper
 from nearfield._types import Array
@@ -27,11 +28,18 @@ class Counting(NamedTuple):
 
 
 class Linking(NamedTuple):
-    """The records are among the others, with these `numbers`. `parents` is a union-find forest over them."""
+    """The records are the others. `parents` is a union-find forest over them, and the groups are its former roots.
+
+    A record stops soon after it has met its `quota` of outsiders, and is then `unfinished`.
+    """
 
     radius: Radius
+    quota: Annotated[float, Field(np.float64, 0)]
     numbers: Annotated[Array, Field(np.intp, 1, "of records")]
     parents: Annotated[Array, Field(np.intp)]
+    own_groups: OwnGroups
+    groups: Groups
+    unfinished: Annotated[Array, Field(np.bool_, 1, "result")]
 
 
 @staged
@@ -60,24 +68,49 @@ def counting_reduction(dtype: np.dtype[Any]) -> Reduction:
 
 @staged
 def _join_pairs(
-    state: Pointer, tile: Pointer, count: Value, records: Pointer, numbers: Numbers, parents: Pointer
-) -> None:
-    """Each lane remembers the last root that it joined, so that pairs within one group cost one comparison."""
-    size = tile.panel_lanes
-    radius, roots = state.load(size), on_stack(INT64, size)
-    roots.store(constant(-1, INT64, size))
+    state: Pointer, tile: Pointer, lanes: Value, numbers: Numbers, count: Value, own: Any, shared: Any
+) -> Value:
+    """Returns the lanes that have met their quota.
+
+    The state is the radius, the outsiders met, and the last root that each lane joined, so that pairs within one group
+    cost one comparison.
+    """
+    size, (records, own_groups), (parents, groups, quota) = tile.panel_lanes, own, shared
+    radius, met, roots = state.load(size), Cell((state + size).load(size)), (state + 2 * size).recast(INT32)
     with each_set_bit(rows_within(tile, count, radius, strictly=False)) as at:
-        root = emit_root(parents, number_at(numbers, at))
-        apart = lane_bits(((tile + at * size).load(size) <= radius) & (roots.load(size) != root))
-        with when(apart != 0), each_set_bit(apart) as lane:
+        number = number_at(numbers, at)
+        meets = ((tile + at * size).load(size) <= radius) & (own_groups.load(size, lanes) != groups[number])
+        met.value, root = met.value + meets.to(tile.element), emit_root(parents, number)
+        with each_set_bit(lane_bits(meets & (roots.load(size) != root))) as lane:
             (roots + lane).store(emit_join(parents, records[lane], root))
+    (state + size).store(met.value)
+    state.store(where(met.value >= quota, math.nan, radius))
+    return lane_bits(met.value >= quota)
+
+
+@staged
+def _nothing_met(state: Pointer) -> None:
+    size = state.panel_lanes
+    (state + size).store(constant(0, state.element, size))
+    (state + 2 * size).recast(INT32).store(constant(-1, INT32, size))
+
+
+@helper
+def _start_linking(job: Native, state: Native, record: int, lanes: int) -> None:
+    start_at_radius(job, state, record, lanes)
+    _nothing_met(state)
+    for lane in range(lanes):
+        job.unfinished[record + lane] = False
 
 
 @helper
 def _link(job: Native, state: Native, record: int, lanes: int, tile: Native, numbers: Native, count: int) -> None:
-    _join_pairs(state, tile, count, advance(data(job.numbers), record), numbers, data(job.parents))
+    own = advance(data(job.numbers), record), advance(data(job.own_groups), record)
+    stopped = _join_pairs(state, tile, lanes, numbers, count, own, (data(job.parents), data(job.groups), job.quota))
+    while stopped:
+        job.unfinished[record + lowest_bit(stopped)], stopped = True, stopped & stopped - 1
 
 
 @functools.cache
 def linking_reduction(dtype: np.dtype[Any]) -> Reduction:
-    return radius_reduction(Linking, dtype, _link)
+    return radius_reduction(Linking, dtype, _link, _start_linking, state_rows=3, copies=2)

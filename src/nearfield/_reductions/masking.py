@@ -14,6 +14,8 @@ from nearfield._engine.reduction import Numbers, Reduction, number_at
 from nearfield._runtime.compiler import Native, array_type, helper
 
 MASK = array_type(np.dtype(np.uint8), 1)
+EVERY_ROW = np.empty(0, np.uint8)
+"""In place of a mask, for kernels that take one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,5 +53,5 @@ def masked(plain: Reduction) -> Any:
         return finish_plain(job[0], state, record, lanes, root, spare)
 
     # A hidden row's NaN could leave an unchecked bad record unseen, so it never ranks on keys.
-    changed = {each.__name__: helper(each) for each in (start, fold, take, finish)} | {"on_keys": False}
+    changed = {each.__name__: helper(each) for each in (start, fold, take, finish)} | {"on_keys": False, "copies": 0}
     return Masked(**{name: getattr(plain, name) for name in plain.__dataclass_fields__} | changed)  # type: ignore[arg-type]

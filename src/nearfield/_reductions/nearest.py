@@ -35,6 +35,7 @@ from nearfield._types import Array
 
 _MOST_ON_KEYS = 16  # a longer list has a near-tie too often
 _MOST_IN_REGISTERS = 2
+_INDEX = np.dtype(np.intp)
 
 Indices = Annotated[Array, Field(np.intp, 2, "result")]
 Distances = Annotated[Array, Field(None, 2, "result")]
@@ -50,7 +51,7 @@ class Lists(NamedTuple):
 def empty_lists(k: int, count: int, dtype: np.dtype[Any]) -> Lists:
     """Callers take one or two ranks as separate arrays, and more as the columns of one."""
     order: Any = "C" if k <= 2 else "F"
-    return Lists(np.empty((k, count), np.intp, order), np.empty((k, count), dtype, order))
+    return tuple.__new__(Lists, (np.empty((k, count), _INDEX, order), np.empty((k, count), dtype, order)))
 
 
 class _State:
@@ -246,13 +247,19 @@ def _merge_kernel(dtype: np.dtype[Any]) -> Kernel:
     return kernel(_merge, (*lists, *lists, array_type(np.dtype(bool), 1)))
 
 
-def _merge_lists(lists: Lists, more: Lists, has_results: Array) -> None:
-    _merge_kernel(lists.distance.dtype)(*lists, *more, has_results)
+def merge_lists(lists: Lists, more: Lists, has_results: Array) -> None:
+    _merge_kernel(lists.distance.dtype)(*lists[:2], *more[:2], has_results)
 
 
 @functools.lru_cache(maxsize=256)
 def nearest_reduction(k: int, dtype: np.dtype[Any]) -> Reduction:
-    declared: dict[str, Any] = {"bound": "k-th nearest", "k": k, "splits_others": True, "merge": _merge_lists}
+    declared: dict[str, Any] = {
+        "bound": "k-th nearest",
+        "k": k,
+        "copies": k,
+        "splits_others": True,
+        "merge": merge_lists,
+    }
     if k > LONGEST_LIST:
         helpers = reservoir.fold, reservoir.start, reservoir.finish, reservoir.take
         return Reduction(Lists, dtype, *helpers, state_rows=reservoir.state_rows(k), **declared)

@@ -33,13 +33,15 @@ def _set_radius(state: Pointer, lanes: Value, radius: Value) -> None:
 
 
 @helper
-def _start_at_radius(job: Native, state: Native, record: int, lanes: int) -> None:
+def start_at_radius(job: Native, state: Native, record: int, lanes: int) -> None:
     _set_radius(state, lanes, job.radius)
 
 
-def radius_reduction(job_type: Any, dtype: np.dtype[Any], fold: Kernel, **more: Any) -> Reduction:
+def radius_reduction(
+    job_type: Any, dtype: np.dtype[Any], fold: Kernel, start: Kernel = start_at_radius, **more: Any
+) -> Reduction:
     """One whose job has a `radius`, and which writes as it folds."""
-    return Reduction(job_type, dtype, fold, _start_at_radius, take=taking_by(fold), bound="radius", **more)
+    return Reduction(job_type, dtype, fold, start, take=taking_by(fold), bound="radius", **more)
 
 
 @staged

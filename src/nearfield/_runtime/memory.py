@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-_SURE_TO_FIT = 32 << 20  # below this, reading the limits would be a noticeable part of the job
+SURE_TO_FIT = 32 << 20  # below this, reading the limits would be a noticeable part of the job
 _RESERVE = 64 << 20  # for the blocks, thread stacks and compiler that a job needs beside its result
 _MY_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _CGROUP_FILES = {  # by controller, which version 2 leaves unnamed: the limit, the use, and the prefix in the statistics
@@ -65,7 +65,7 @@ def gigabytes(size: float) -> str:
 
 
 def fits_in_memory(size: float, free: Callable[[], int] = free_memory) -> bool:
-    return size <= _SURE_TO_FIT or size <= free()
+    return size <= SURE_TO_FIT or size <= free()
 
 
 def require_room(size: float, what: str, advice: str, free: Callable[[], int] = free_memory) -> None:
@@ -75,6 +75,6 @@ def require_room(size: float, what: str, advice: str, free: Callable[[], int] = 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], advice: str = "Pass the records in parts.") -> NDArray[Any]:
     """`np.empty`, if that fits."""
-    if (size := math.prod(shape) * dtype.itemsize) > _SURE_TO_FIT:
+    if (size := math.prod(shape) * dtype.itemsize) > SURE_TO_FIT:
         require_room(size, f"{' x '.join(f'{length:,}' for length in shape)} values of {dtype}", advice)
     return np.empty(shape, dtype)

@@ -75,18 +75,20 @@ SCAN_ROWS = 256
 SCAN_PANELS = 4
 """Panels of records that share each run of others in a scan."""
 
-PANEL_WALK_SHARE = 0.25
-"""From this many records for each row of a tree, neighbouring records walk it together."""
-
 LONGEST_LIST = 32
 """Up to this many nearest are kept in order as they come. More are collected, and sorted at the end."""
 
 MOST_OTHERS = 1 << 30
 """Rows in one search: beside float32 distances, lanes hold 32-bit indices."""
 
-LEAF_ROWS = 32
-TREE_COLUMNS = 12
-"""A tree has leaves of that many rows. Beyond this many columns, a sample says whether one pays."""
+LEAF_ROWS, FAN = 32, 16
+"""The rows in a leaf of a tree, and the children of a node. A bit of one 32-bit word stands for each."""
+
+FIRST_ROWS = 8
+"""The fewest rows that a walk measures at once."""
+
+TREE_COLUMNS = 6
+"""Beyond this many columns, samples say whether a tree pays."""
 
 DIGIT_BITS = (8, 16) if ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in _enabled else (16,)
 """A screen rounds rows to integers of one of these sizes. Only VNNI multiplies bytes without saturating."""
@@ -108,8 +110,12 @@ STEP_NS = 0.15 / REGISTER_BYTES  # one byte of one column of one pair
 PAIR_STEPS = 16  # finishing and storing a pair, counted in columns
 READ_NS = 0.04  # one byte from memory
 PREPARE_NS = 4  # the fixed part of preparing a row
-TREE_ROW_NS = 200  # sorting a row into a tree, or finding its leaves
-WALK_NS = 300  # the fixed part of one record's walk through a tree
+TREE_NS = 300_000  # the fixed part of building a tree
+AXES_NS = 4000  # and more for each column, to find the principal axes
+SPLIT_NS = 3.5  # a row in one halving of a tree
+WALK_NS, PANEL_WALK_NS = 100, 60  # the fixed part of a record's walk through a tree, alone and in a panel
+DESCENT_NS = 10  # and of each step in it
+LONE_STEP, LONE_PAIRS = 2, 20  # how many times as long a step, and a pair, take alone
 BOUNDS_NS = 2  # keeping a record's bounds in k-means
 LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
 WORD_STEPS = 1 if "+avx2" in _enabled else 3  # a word of rounded digits, in float32 columns
@@ -119,6 +125,7 @@ ROUND_NS = 15  # the fixed part of rounding a row
 LISTED_NS = 3  # listing a pair that the screen cannot rule out at first
 TAKE_NS = 5  # handing one that is left to the reduction
 RANK_NS = 1  # and more for each rank that the reduction keeps
+MUTUAL_NS = 200, 1400  # for each rank, a row's plain time from which halving the pairs pays: unscreened, and screened
 MEASURED_PAIRS = 12  # measuring such a pair, in pairs of a tile
 HANDOFF_NS = 150_000  # a shorter job ends before another thread could help
 SHORTEST_BLOCK_NS = 200_000

@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,15 +12,33 @@ from nearfield._reductions.masking import masked
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.tuning import BLOCK_BYTES
-from nearfield._search.route import Route, Run
-from nearfield._search.searched import WHOLE, Searched
+from nearfield._search.route import WHOLE, Route, Run
+from nearfield._search.searched import Asked, Searched
 from nearfield._types import Array, Rows, Table
+
+STRETCH = 256
 
 Sweep = Callable[[Job], int]
 """Runs a job for one block of records against one part of the others. Returns 1 if a distance may not be finite."""
 
 Visit = Callable[[slice | Array, Sweep, bool], int]
 """`visit(the block's records, sweep, whether the part is all the others)`, on any thread. Returns what `sweep` does."""
+
+
+class Scope(NamedTuple):
+    """Which pairs a job needs."""
+
+    allowed: Array | None = None
+    """A mask over the others."""
+    only: Array | None = None
+    """The ascending numbers of the records that take part."""
+    half: bool = False
+    """The records are the others, and each meets only the rows up to the end of its own stretch of STRETCH rows."""
+    ahead: int = 0
+    """And of so many stretches more."""
+    radius: float = 0
+    groups: Array | None = None
+    """See `Route.grouped`."""
 
 
 def sweep_allowed(route: Route, reduction: Reduction, rows: Rows, allowed: Array | None, job: Job) -> int:
@@ -29,47 +48,42 @@ def sweep_allowed(route: Route, reduction: Reduction, rows: Rows, allowed: Array
 
 
 def each_block(
-    records: Table, others: Searched, reduction: Reduction, visit: Visit,
-    radius: float = 0, record_bytes: int = 0, half: bool = False, allowed: Array | None = None,
-) -> int:  # fmt: skip
-    """Visit every pair once, with only the `allowed` others if there is such a mask.
-
-    If `half`, the records are the others, and a pair may come in one direction only.
-    """
-    measure = others.measure
-    parts, shares_parts = others.parts(records, reduction)
+    records: Table, others: Searched, reduction: Reduction, visit: Visit, scope: Scope, record_bytes: int = 0
+) -> int:
+    """Visit every pair in the scope once."""
+    measure, half = others.measure, scope.half
+    asked = Asked(records, records.shape[0] if scope.only is None else len(scope.only), reduction, scope.radius)
+    parts, shares_parts = others.parts(asked)
     record_bytes += measure.temporary_bytes(records)
 
+    def last_met(block: slice) -> int:
+        return int(block.start // STRETCH + 1 + scope.ahead) * STRETCH
+
     def of_block(run: Run, block: slice) -> int:
-        is_sorted = run.order is not None
-        numbers = slice(run.first + block.start, run.first + block.stop)
-        rows = run.table[block] if is_sorted else measure.rows(run.table[block], True)
-        route = run.route.part(slice(0, numbers.stop)) if half else run.route
-        sweep = functools.partial(sweep_allowed, route, reduction, rows, allowed)
-        return visit(numbers if run.order is None else run.order[block] + run.first, sweep, len(parts) == 1)
+        numbers, rows = run.block(block)
+        route = run.route.part(slice(0, last_met(block) - run.route.first)) if half else run.route
+        return visit(numbers, functools.partial(sweep_allowed, route, reduction, rows, scope.allowed), len(parts) == 1)
 
     def of_part(part: slice) -> bool:
-        flags = []
-        for run in others.route(records, reduction, radius, part).runs(records):
-            count, route = run.table.shape[0], run.route
+        flags, route = [], others.route(asked, part)
+        for run in (route if scope.groups is None else route.grouped(scope.groups)).runs(records, scope.only):
+            count = run.count
             unfused = 0 if measure.fuses(count, route.count) else route.count * measure.dtype.itemsize
-            # Where blocks grow longer towards the end, they are small, so that the threads finish together.
-            row_bytes = max(record_bytes + min(unfused, BLOCK_BYTES // 16), half * BLOCK_BYTES // 256)
-            blocks = (
-                [slice(0, count)]
-                if shares_parts
-                else row_blocks(count, route.time_ns(count) / max(count, 1) + measure.row_ns, row_bytes)
-            )
-            flags += threads.run(functools.partial(of_block, run), blocks, measure.parallel)
+            row_bytes = record_bytes + min(unfused, BLOCK_BYTES // 16)
+            row_ns = route.time_ns(count) / max(count, 1) + measure.row_ns
+            blocks = [slice(0, count)] if shares_parts else row_blocks(count, row_ns, row_bytes)
+            if half and blocks:  # they grow longer towards the end, so they are small, and threads finish together
+                size = min(1 << blocks[0].stop.bit_length() - 1, STRETCH)
+                blocks = [slice(at, min(at + size, count)) for at in range(0, count, size)]
+                blocks = [block for block in blocks if last_met(block) > route.first]
+            flags += threads.run(functools.partial(of_block, run), blocks, measure.parallel, spread=not half)
         return any(flags)
 
     return int(any(threads.run(of_part, parts or [WHOLE], shares_parts and measure.parallel)))
 
 
-def reduce(
-    records: Table, others: Searched, reduction: Reduction, job: Job, half: bool = False, allowed: Array | None = None
-) -> int:
-    """Do a job for all the records. Returns 1 if a distance may not have been finite."""
+def reduce(records: Table, others: Searched, reduction: Reduction, job: Job, **scope: Any) -> int:
+    """Do a job, in a `Scope`. Returns 1 if a distance may not have been finite."""
     lock, has_results = threading.Lock(), np.zeros(records.shape[0] * bool(reduction.merge), bool)
 
     def visit(rows: slice | Array, sweep: Sweep, is_whole: bool) -> int:
@@ -83,4 +97,5 @@ def reduce(
             reduction.put_back(job, rows, own)
         return flag
 
-    return each_block(records, others, reduction, visit, getattr(job, "radius", 0), 0, half, allowed)
+    declared = {name: getattr(job, name) for name in ("radius", "groups") if hasattr(job, name)}
+    return each_block(records, others, reduction, visit, Scope(**declared, **scope))

@@ -1,5 +1,6 @@
 """Finding the k nearest in whole tables, and settling the rare records whose distances are not finite."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -9,14 +10,17 @@ from numba import types
 
 from nearfield._engine.measure import Measure
 from nearfield._engine.ready import Ready
-from nearfield._reductions.nearest import Lists, empty_lists, nearest_reduction
+from nearfield._reductions.mutual import LOCK, mutual_reduction
+from nearfield._reductions.nearest import Lists, empty_lists, merge_lists, nearest_reduction
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
-from nearfield._runtime.memory import require_room
-from nearfield._search.driver import reduce, sweep_allowed
+from nearfield._runtime.memory import SURE_TO_FIT, require_room
+from nearfield._runtime.options import thread_count
+from nearfield._runtime.tuning import LONGEST_LIST
+from nearfield._search.driver import STRETCH, Scope, Sweep, each_block, reduce, sweep_allowed
 from nearfield._search.failures import require_usable, undefined
 from nearfield._search.matrices import fill_paired, profile_of
-from nearfield._search.searched import Searched
+from nearfield._search.searched import Asked, Searched
 from nearfield._types import Array, Rows, Table
 
 
@@ -26,20 +30,58 @@ def search_rows(records: Rows, others: Rows, measure: Measure, k: int) -> tuple[
     return lists, measure.sweep(nearest_reduction(k, measure.dtype), records, others, lists)
 
 
-def search(records: Table, others: Searched, k: int, allowed: Array | None = None) -> tuple[Lists, int]:
-    """Each record's k nearest, and 1 if a distance may not have been finite. Infinity fills a list that is short."""
+def search(
+    records: Table, others: Searched, k: int, allowed: Array | None = None, only: Array | None = None
+) -> tuple[Lists, int]:
+    """Each record's k nearest, and 1 if a distance may not have been finite. Infinity fills a list that is short.
+
+    `allowed` and `only` are as in a `Scope`.
+    """
     count, measure = records.shape[0], others.measure
-    require_room(count * k * (8 + measure.dtype.itemsize), "the lists of neighbours", "Search the records in parts.")
+    if (size := count * k * (8 + measure.dtype.itemsize)) > SURE_TO_FIT:
+        require_room(size, "the lists of neighbours", "Search the records in parts.")
     lists, reduction = empty_lists(k, count, measure.dtype), nearest_reduction(k, measure.dtype)
     if route := others.short_route(count):
         return lists, sweep_allowed(route, reduction, measure.rows(records[:], True), allowed, lists)
-    return lists, reduce(records, others, reduction, lists, allowed=allowed)
+    if k <= LONGEST_LIST and allowed is None and only is None and others.can_halve(records, reduction):
+        return lists, _search_mutually(others, lists)
+    return lists, reduce(records, others, reduction, lists, allowed=allowed, only=only)
+
+
+def _search_mutually(rows: Searched, lists: Lists) -> int:
+    (k, count), dtype = lists.index.shape, lists.distance.dtype
+    reduction, later = mutual_reduction(k, dtype), empty_lists(k, count, dtype)
+    later.index[:], later.distance[:] = 0, np.inf
+    # A record is offered only to rows that no thread is still at work on, as those have no bound yet.
+    numbers, ahead = np.arange(count), 2 * thread_count() - 2
+    own = {"numbers": numbers, "earlier": np.maximum(numbers // STRETCH - ahead, 0) * STRETCH}
+    shared = {"later_index": later.index, "later_distance": later.distance, "locks": np.zeros(count, LOCK)}
+    job = reduction.job(**lists._asdict(), **own, **shared, other_bounds=np.full(count, np.inf, dtype))
+    flag = reduce(rows.table, rows, reduction, job, half=True, ahead=ahead)
+    merge_lists(lists, later, np.ones(count, bool))
+    return flag
+
+
+def kth_distances(rows: Searched, k: int) -> Array:
+    """Each row's distance to the last of its k nearest, itself included, without holding all the lists."""
+    dtype, distances = rows.measure.dtype, np.empty(rows.count, rows.measure.dtype)
+
+    def visit(block: slice | Array, sweep: Sweep, is_whole: bool) -> int:
+        flag = sweep(lists := empty_lists(k, len(distances[block]), dtype))
+        distances[block] = lists.distance[-1]
+        return flag
+
+    reduction = dataclasses.replace(nearest_reduction(k, dtype), splits_others=False)
+    each_block(rows.table, rows, reduction, visit, Scope(), k * (8 + dtype.itemsize))
+    return distances
 
 
 def block_search(records: Table, others: Searched, k: int) -> Callable[[Rows], Lists]:
     """For a pass that does more with each block of these records: the function that searches one, as working rows."""
     reduction = nearest_reduction(k, others.measure.dtype)
-    route = others.short_route(records.shape[0]) or others.route(records, reduction)
+    route = others.short_route(records.shape[0]) or others.route(
+        Asked(records, records.shape[0], reduction, in_any_order=False)
+    )
 
     def find(rows: Rows) -> Lists:
         lists = empty_lists(k, rows.shape[0], reduction.dtype)

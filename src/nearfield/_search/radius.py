@@ -17,7 +17,7 @@ from nearfield._runtime import threads
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.memory import fits_in_memory, free_memory, require_room
 from nearfield._runtime.once import imported
-from nearfield._search.driver import Sweep, each_block
+from nearfield._search.driver import Scope, Sweep, each_block
 from nearfield._search.failures import require_usable
 from nearfield._search.searched import Searched
 from nearfield._types import Array, Table
@@ -66,6 +66,8 @@ class _Collector:
         self.pending: list[Callable[[], _Hits]] = []
         """Each gives a block's pairs, by sweeping it again if they were only counted."""
         self._skips_self, self._per_record, self._found = skips_self, 16.0, 0
+        self.half = False
+        """Whether to keep just the pairs whose other row is no later than the record."""
         self._lock, self._free = threading.Lock(), functools.cache(free_memory)
 
     def visit(self, block: slice | Array, sweep: Sweep, is_whole: bool) -> int:
@@ -80,6 +82,7 @@ class _Collector:
         def hits(job: Any) -> _Hits:
             records, others, distances = (each[: job.found[0]] for each in (job.records, job.others, job.distances))
             kept = rows[records] != others if self._skips_self else np.ones(len(records), bool)
+            kept &= rows[records] >= others if self.half else True
             return _Hits(rows if len(records) else np.empty(0, _INDEX), records[kept], others[kept], distances[kept])
 
         is_early = fits_in_memory(8 * self._found * _HIT_BYTES, self._free)
@@ -87,7 +90,7 @@ class _Collector:
         job, flag = swept(room)
         found = int(job.found[0])
         with self._lock:
-            self._found += found
+            self._found += found * (1 + self.half)
             self._per_record = max(self._per_record / 2, found / max(len(rows), 1))
         what = f"the first {self._found:,} pairs within the radius"
         require_room(self._found * _HIT_BYTES, what, _ADVICE, self._free)
@@ -110,6 +113,14 @@ def _scatter_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
     return kernel(_scatter, tuple(array_type(kind, 1, writable=True) for kind in kinds))
 
 
+def _mirrored(blocks: list[_Hits], count: int) -> _Hits:
+    """The same pairs the other way round, but for those of a row with itself."""
+    later = np.concatenate([hits.rows[hits.records] for hits in blocks])
+    earlier, distances = (np.concatenate([hits[at] for hits in blocks]) for at in (2, 3))
+    kept = earlier != later
+    return _Hits(np.arange(count), earlier[kept].astype(_PLACE), later[kept], distances[kept])
+
+
 def within(records: Table, others: Searched, radius: float, skips_self: bool, allowed: Array | None = None) -> Any:
     """The pairs as a CSR array with sorted indices.
 
@@ -118,9 +129,20 @@ def within(records: Table, others: Searched, radius: float, skips_self: bool, al
     sparse, count, measure = imported("scipy.sparse"), records.shape[0], others.measure
     require_room_for_records(count, 12)
     collector = _Collector(measure, radius, skips_self)
-    if each_block(records, others, collector.reduction, collector.visit, collector.radius, _HIT_BYTES, allowed=allowed):
+    collector.half = (
+        allowed is None and not measure.is_short(count, count) and others.can_halve(records, collector.reduction)
+    )
+    if each_block(
+        records,
+        others,
+        collector.reduction,
+        collector.visit,
+        Scope(allowed, half=collector.half, radius=collector.radius),
+        _HIT_BYTES,
+    ):
         require_usable(records, others.table, measure, "Y", infinite_allowed=True)
     blocks = threads.run(operator.call, collector.pending, measure.parallel)
+    blocks += [_mirrored(blocks, count)] if collector.half else []
     starts, offsets = np.zeros(count + 1, _INDEX), []
     totals = starts[1:]
     for hits in blocks:

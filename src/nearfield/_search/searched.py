@@ -1,5 +1,7 @@
 """The table that is searched, all that is derived from it, and the choice of route."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nearfield._engine.measure import Measure
@@ -10,23 +12,36 @@ from nearfield._runtime.blocks import row_blocks, splits_records
 from nearfield._runtime.once import cached_property
 from nearfield._runtime.options import thread_count
 from nearfield._search.matrices import resident
-from nearfield._search.route import Route
+from nearfield._search.route import WHOLE, Converted, Route
 from nearfield._search.screen import route as screen
-from nearfield._search.tree import route as tree
+from nearfield._search.tree.choice import TreeChoice, has_floor
 from nearfield._types import Array, Rows, Table
 
-WHOLE = slice(0, None)
+
+class Asked(NamedTuple):
+    """What the choice of route needs to know of a job: `count` of these records take part."""
+
+    records: Table
+    count: int  # type: ignore[assignment]
+    reduction: Reduction
+    radius: float = 0
+    in_any_order: bool = True
+    """Whether the route may choose the order of the records."""
 
 
 class Searched:
-    """For one job, or for the jobs of one fit. What a route needs is made when a job first repays it."""
+    """For one job, or for the jobs of one fit. What a route needs is made when a job first repays it.
 
-    def __init__(self, table: Table, measure: Measure) -> None:
-        self.table, self.measure, self.count = table, measure, int(table.shape[0])
+    If the same records are searched for in table after table, passing them as `asking` spares preparing them anew.
+    """
 
-    @cached_property
+    def __init__(self, table: Table, measure: Measure, asking: "Searched | None" = None) -> None:
+        self.table, self.measure, self.count, self._asking = table, measure, int(table.shape[0]), asking
+        self._converted = Converted(table, measure)
+
+    @property
     def rows(self) -> Rows:
-        return resident(self.table, self.measure)
+        return self._converted.rows
 
     @property
     def ready_rows(self) -> Rows | None:
@@ -34,29 +49,39 @@ class Searched:
         return None
 
     @cached_property
-    def _tree(self) -> Route | None:
-        return tree.build(self.measure, self.table)
+    def _trees(self) -> TreeChoice:
+        return TreeChoice(
+            self.table, self.measure, self._converted.route, self._asking._trees if self._asking else None
+        )
 
-    @cached_property
-    def _tree_share(self) -> float:
-        return tree.share_measured(self.measure, self.table)
+    def _tree_for(self, asked: Asked) -> Route | None:
+        (records, count, reduction, _, in_any_order), measure = asked, self.measure
+        if not (count and reduction.bound and not reduction.is_mutual and has_floor(measure, self.count)):
+            return None
+        rival_ns = self.count * measure.pair_ns - screen.saved_ns(measure, count, self.count, reduction)
+        return self._trees.for_job(records, count, reduction.k, rival_ns, in_any_order)
 
-    def _tree_for(self, count: int, reduction: Reduction) -> Route | None:
-        pays = reduction.bound and tree.pays(self.measure, count, self.count, reduction, lambda: self._tree_share)
-        return self._tree if pays else None
+    def measures_most_pairs(self, records: Table, reduction: Reduction) -> bool:
+        """Whether a job on these records takes time in proportion to the pairs."""
+        return self._tree_for(Asked(records, records.shape[0], reduction)) is None
 
-    def measures_most_pairs(self, count: int, reduction: Reduction) -> bool:
-        """Whether a job on `count` records takes time in proportion to the pairs."""
-        return self._tree_for(count, reduction) is None
+    def can_halve(self, records: Table, reduction: Reduction) -> bool:
+        """Whether it would pay to meet each pair of these records once, rather than from both sides."""
+        if records is not self.table or not (isinstance(self.measure, Tiled) and self.measure.symmetric):
+            return False
+        rank_ns = tuning.MUTUAL_NS[screen.may_pay(self.measure, self.count, self.count, reduction)]
+        return self.count * self.measure.pair_ns > reduction.k * rank_ns and self.measures_most_pairs(
+            records, reduction
+        )
 
     def short_route(self, count: int) -> Route | None:
         """The route for a job that is best done in one piece, on the calling thread."""
-        return Route(self.measure, self.rows) if self.measure.is_short(count, self.count) else None
+        return Route(self.measure, self._converted.rows) if self.measure.is_short(count, self.count) else None
 
-    def parts(self, records: Table, reduction: Reduction) -> tuple[list[slice], bool]:
+    def parts(self, asked: Asked) -> tuple[list[slice], bool]:
         """Runs of rows to search one by one, and whether threads share those out rather than the records."""
-        count, measure = records.shape[0], self.measure
-        if not reduction.splits_others or self._tree_for(count, reduction):
+        count, reduction, measure = asked.count, asked.reduction, self.measure
+        if not reduction.splits_others or self._tree_for(asked):
             return [WHOLE], False
         fused, row_bytes = measure.fuses(count, self.count), measure.temporary_bytes(self.table)
         # Rounded rows are small enough for each thread to read them all for a panel of records.
@@ -76,19 +101,18 @@ class Searched:
         size = (int(min(tuning.RESIDENT_BYTES / (row_bytes or 1e-9), patient, tuning.MOST_OTHERS)) // panel + 1) * panel
         return [WHOLE] if size >= self.count else [slice(at, at + size) for at in range(0, self.count, size)]
 
-    def route(self, records: Table, reduction: Reduction, radius: float = 0, part: slice = WHOLE) -> Route:
-        """The fastest way for these records through one of the `parts`."""
-        if part is WHOLE and (through_tree := self._tree_for(records.shape[0], reduction)):
+    def route(self, asked: Asked, part: slice = WHOLE) -> Route:
+        """The fastest way through one of the `parts`."""
+        if part is WHOLE and (through_tree := self._tree_for(asked)):
             return through_tree
-        measure, table = self.measure, self.table if part is WHOLE else self.table[part]
-        is_narrow = table.dtype.itemsize <= 2 and table.shape[0] * measure.temporary_bytes(table) > tuning.BLOCK_BYTES
-        if is_narrow and reduction.bound and isinstance(measure, Tiled) and (source := measure.source(table)):
-            plain = Route(measure, None, part.start, source)
-        else:
-            plain = Route(measure, self.rows if part is WHOLE else resident(table, measure), part.start)
-        if not screen.may_pay(measure, records.shape[0], plain.count, reduction):
+        records, count, reduction, radius, _ = asked
+        plain = self._converted.route(part, may_fetch=bool(reduction.bound) and not reduction.is_mutual)
+        if not screen.may_pay(self.measure, count, plain.count, reduction):
             return plain
-        return screen.build(plain, table, records, reduction.k, radius) or plain
+        return (
+            screen.build(plain, self.table if part is WHOLE else self.table[part], records, reduction.k, radius)
+            or plain
+        )
 
 
 class Kept(Searched):
@@ -112,35 +136,47 @@ class Kept(Searched):
         # Working rows that hold the very cells can stand in for the table.
         cells = measure.cells if owns and isinstance(table, np.ndarray) and table.dtype == measure.dtype else None
         freed = table.nbytes if cells else 0
-        fits_tree = searches and tree.size_of(measure, count) - freed <= room
-        if fits_tree and tree.pays_to_keep(measure, table) and (through := tree.build(measure, table)):
-            return cls(through.holding(cells) if owns and isinstance(table, np.ndarray) else table, through)
-        source, working = measure.source(table), working and working - freed
+        source, working = measure.source(table), working and count * measure.columns * measure.dtype.itemsize - freed
         bits = screen.digits_to_keep(measure, table, room - (0 if source else working)) if searches else 0
         if working + count * screen.row_bytes(measure, bits) > room or (source and table.itemsize <= 2 < working >> 20):
-            plain = source and Route(measure, None, 0, source)
+            plain, working = source and Route(measure, None, 0, source), 0
         else:
             plain = Route(measure, resident(table, measure))
             table = plain.rows[:, cells] if cells else table  # type: ignore[index]
-        return cls(table, (bits and screen.of_digits(plain, table, bits)) or plain) if plain else None
+        if plain is None:
+            return None
+        if not searches:
+            return cls(table, plain)
+        # One record reads all the rounded rows, and many records compute with them. Take the mean of the two.
+        rival_ns = count * (screen.row_bytes(measure, bits) * tuning.READ_NS / 4 or measure.pair_ns)
+        trees = TreeChoice(table, measure, lambda: plain, None)
+        route: Route | None = trees.to_keep(room - working, rival_ns) if has_floor(measure, count) else None
+        route = route or (screen.of_digits(plain, table, bits) if bits else None)
+        return cls(table, route or plain.packed(room - working))
 
     def under(self, measure: Measure) -> "Kept | None":
         """The same for a measure that differs only in its wider dtype. It shares all that it can."""
         route = self._route.widened(measure, self.table) if isinstance(measure, Tiled) else None
         return Kept(self.table, route) if route else None
 
+    def measures_most_pairs(self, records: Table, reduction: Reduction) -> bool:
+        return self._route.can_be_cut
+
+    def can_halve(self, records: Table, reduction: Reduction) -> bool:
+        return self._route.rows is not None and super().can_halve(records, reduction)
+
     def arrays(self) -> list[Array]:
         return self._route.arrays()
 
     @property
     def ready_rows(self) -> Rows | None:
-        return self._route.rows if self._route.can_be_cut else None
+        return self._route.rows
 
     def short_route(self, count: int) -> Route | None:
-        return self._route if self._route.time_ns(count) < tuning.HANDOFF_NS else None
+        return self._route if self._route.time_ns(count) < 2 * tuning.HANDOFF_NS else None
 
-    def parts(self, records: Table, reduction: Reduction) -> tuple[list[slice], bool]:
-        count, route, panel = records.shape[0], self._route, tuning.PANEL_BYTES // 4
+    def parts(self, asked: Asked) -> tuple[list[slice], bool]:
+        count, route, panel = asked.count, self._route, tuning.PANEL_BYTES // 4
         if not (route.can_be_cut and route.source):
             return [WHOLE], False
         if count >= min(panel * thread_count(), self.count):
@@ -150,11 +186,9 @@ class Kept(Searched):
         size = (int(min(self.count / number, tuning.MOST_OTHERS)) // panel + 1) * panel
         return [slice(at, at + size) for at in range(0, self.count, size)], True
 
-    def route(self, records: Table, reduction: Reduction, radius: float = 0, part: slice = WHOLE) -> Route:
+    def route(self, asked: Asked, part: slice = WHOLE) -> Route:
         route = self._route
         is_small = self.count * self.measure.temporary_bytes(self.table) <= tuning.BLOCK_BYTES
-        if (
-            route.rows is None and is_small and records.shape[0] >= tuning.FEWEST_ROWS
-        ):  # soon converted, and then faster
-            return Searched(self.table, self.measure).route(records, reduction, radius, part)
+        if route.rows is None and route.can_be_cut and is_small and asked.count >= tuning.FEWEST_ROWS:
+            return Searched(self.table, self.measure).route(asked, part)  # soon converted, and then faster
         return route if part is WHOLE else route.part(part)

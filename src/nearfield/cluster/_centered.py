@@ -58,9 +58,8 @@ class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  #
     def _objective(self, X: Any, weights: Array) -> Fraction:
         records, centers = self._against_centers(X)
         weights = weights * present_shares(records, centers.measure, slice(0, len(weights)))
-        return total_cost(
-            queries.nearest_centers(records, centers, 1).distance[0], weights, centers.measure.geometry.squares
-        )
+        geometry, distances = centers.measure.geometry, queries.nearest_centers(records, centers, 1).distance[0]
+        return total_cost(geometry.lengths(distances), weights, geometry.squares)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of these records under the fitted centres, so that higher is better."""

@@ -11,7 +11,7 @@ from nearfield._algorithms.records import Records, read_records
 from nearfield._algorithms.spanning import single_merges
 from nearfield._algorithms.ward import ward_merges
 from nearfield._engine.ready import Lookup
-from nearfield._inputs.checks import require_room_for_records, rounding_below_zero, sample_weights
+from nearfield._inputs.checks import one_of, require_room_for_records, rounding_below_zero, sample_weights
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, dense, single_record
@@ -24,13 +24,6 @@ from nearfield.cluster._base import Clusterer, cluster_count, non_negative
 
 _METHODS = "single", "complete", "average", "ward"
 _LINEAR_INSTEAD = "On records, single and Ward linkage and Birch need no matrix."
-_MOST_CACHED_CALLS = 3000  # records whose matrix is worth keeping, to spare a Python function repeated calls
-
-
-def _method(given: Any, name: str) -> str:
-    if not isinstance(given, str) or given.lower() not in _METHODS:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, _METHODS))}; got {given!r}")
-    return given.lower()
 
 
 def _tree(records: Records, method: str, overwrite: bool = False) -> Array:
@@ -46,11 +39,9 @@ def _tree(records: Records, method: str, overwrite: bool = False) -> Array:
     with progress.bar(f"{method} linkage", records.count - 1, "merges") as on_step:
         if method == "ward" and ready is None:
             return linkage_matrix(ward_merges(records.all_coordinates(), on_step))
-        if method == "single" and (records.measure.parallel or records.count > _MOST_CACHED_CALLS):
-            return linkage_matrix(single_merges(records, on_step))
-        matrix = ready if overwrite and ready is not None else records.matrix(_LINEAR_INSTEAD, symmetric=True)
         if method == "single":
-            return linkage_matrix(single_merges(records.looked_up(matrix), on_step))
+            return linkage_matrix(single_merges(records.for_many_passes(), on_step))
+        matrix = ready if overwrite and ready is not None else records.matrix(_LINEAR_INSTEAD, symmetric=True)
         if method == "divisive":
             return linkage_matrix(diana_merges(matrix, on_step))
         return linkage_matrix(chain_merges(matrix, method, on_step))
@@ -117,7 +108,7 @@ def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params:
     array([[0. , 1. , 1. , 2. ],
            [2. , 3. , 4.5, 3. ]])
     """
-    method = _method(method, "method")
+    method = one_of(method, "method", *_METHODS)
     if isinstance(flat := dense(single_record(X, "X")), np.ndarray):
         return _tree(_expanded(as_numbers(flat, "X")[:][0], params), method, overwrite=True)
     weights = sample_weights(None, count_records(X))
@@ -204,7 +195,7 @@ class AgglomerativeClustering(_Hierarchy):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree and cut it. `y` is ignored."""
-        return self._fit(X, _method(self.linkage, "linkage"))
+        return self._fit(X, one_of(self.linkage, "linkage", *_METHODS))
 
 
 class DivisiveClustering(_Hierarchy):

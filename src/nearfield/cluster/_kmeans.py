@@ -36,10 +36,13 @@ class KMeans(Centered):
     euclidean, seuclidean, mahalanobis, nan_euclidean      sum of squares       mean
     sqeuclidean                                            sum                  mean
     cosine, correlation                                    sum                  mean of the unit rows
+    haversine                                              sum of chords²       mean of the unit vectors
     cityblock                                              sum                  median
     hamming, hamming_count                                 sum                  mode
     gower                                                  sum                  median or mode, by column
     ====================================================== ==================== ==============================
+
+    A chord is 2 sin(angle / 2), which is within 1% of the angle up to 3,000 km. Those centres lie on the sphere.
 
     With missing cells, both the centre and the objective are taken over the cells present. Other metrics have
     no such centre: use `KMedoids`.
@@ -160,7 +163,7 @@ class KMeans(Centered):
         if is_sparse(X._meta):
             raise TypeError("KMeans.fit needs a Dask array of dense chunks; a sparse array in memory works")
         learned = learn_metric(Chunked(X, "X"), self.metric, self.metric_params, weights)
-        if bind((stand_in(X),), ("X",), *learned, Purpose.RANK)[2].geometry.center not in ("mean", "direction"):
+        if not bind((stand_in(X),), ("X",), *learned, Purpose.RANK)[2].geometry.is_summed:
             raise ValueError(_MEANS_ONLY)
         self.effective_metric_, self.effective_metric_params_ = learned
         chunks = chunks_of(X, weights, learned)

@@ -9,12 +9,13 @@ Half the second also bounds the error of a dot product. So the k-th least key bo
 on the result gives a greatest key that can matter.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield._codegen.symbolic import Value, greater, lesser
-from nearfield._search.screen.rounding import KEY_ERROR, SMALLEST
+from nearfield._codegen.symbolic import Value, greater, lesser, where
+from nearfield._search.screen.rounding import FAR, KEY_ERROR, SMALLEST
 
 MARGIN = 1 + 1e-4  # for the rounding of the exact distances, and of the bounds here
 _FLOOR = 10 * SMALLEST  # for all that underflows
@@ -48,7 +49,8 @@ class DistanceLeeway:
         """As |y| <= |x| + r, a few long others need not loosen the bound for the rest."""
         r = np.sqrt(greater(key + 7 * KEY_ERROR * self.squares, 0)) * MARGIN
         other = lesser(self.others.share * (self.size + r), self.others.error)
-        return lesser(r + self.own + other, np.sqrt(r * r + self.squared)) + self.others.blur
+        result = lesser(r + self.own + other, np.sqrt(r * r + self.squared)) + self.others.blur
+        return where(r < FAR / 2, result, math.inf)
 
     def greatest_key(self, result: Value) -> Any:
         d, others = (result + self.others.blur) * MARGIN + _FLOOR, self.others

@@ -17,7 +17,7 @@ from nearfield._engine.scratch import SCRATCH, divide_scratch
 from nearfield._reductions.masking import MASK
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.tuning import LINE_BYTES, SCREEN_GROUP, SCREEN_SPAN
-from nearfield._search.screen.listing import HEAPS, RECORD_BITS, RECORD_MASK, note_reach
+from nearfield._search.screen.listing import HEAPS, LONGEST_SPAN, RECORD_BITS, RECORD_MASK, note_reach
 from nearfield._search.screen.rounding import LANES, WORD
 
 FEWEST_PAYING = 8
@@ -55,7 +55,7 @@ def _fetch_ahead(cells: Pointer, size: Value) -> None:
 def screen_columns(width: int, rounded_width: int, k: int, state_rows: int) -> int:
     """The scratch for fetched rows and keys, and for each word panel of a group: its rows, notes and two states."""
     per_panel = rounded_width + HEAPS // SCREEN_GROUP + k + 1 + 2 * state_rows
-    return width + SCREEN_SPAN + 2 * LANES + SCREEN_GROUP // LANES * per_panel
+    return width + 2 * SCREEN_SPAN + 2 * LANES + SCREEN_GROUP // LANES * per_panel
 
 
 def screen_kernel(reduction: Reduction) -> Kernel:
@@ -65,18 +65,21 @@ def screen_kernel(reduction: Reduction) -> Kernel:
 
     def screen(
         routines: Native, parameters: Native, records: Native, others: Native, first: int, allowed: Native,
-        rounded: Native, budget: Native, job: Native, layout: Native, lists: Native, memory: Native,
+        other_bounds: Native, rounded: Native, budget: Native, job: Native, layout: Native, lists: Native,
+        memory: Native,
     ) -> int:  # fmt: skip
-        (frame, panels, extremes, factor), (state_rows, bound_row, k) = rounded, layout
+        (frame, panels, extremes), (state_rows, bound_row, k), factor = rounded, layout, rounded[2][-1]
         given, width, words, room = data(parameters), records.shape[1], panels.shape[1], lists.shape[1]
         pairs, chosen, pair_keys = row_at(lists, 0), row_at(lists, 1), _as_words(row_at(lists, 2))
         results, fetched, _ = divide_scratch(memory, given)
         size = panel_lanes(given)
         spare, states, renumbered = advance(results, size), advance(fetched, size * width), advance(chosen, room - size)
-        keys = _as_words(advance(states, SCREEN_GROUP * state_rows))
+        keys = advance(
+            _as_words(advance(states, SCREEN_GROUP * state_rows)), LONGEST_SPAN
+        )  # after the others' greatest
         notes = advance(keys, (SCREEN_SPAN + 2 * LANES) * LANES)
         rows = advance(notes, HEAPS + (k + 1) * SCREEN_GROUP)
-        top = 0
+        top, bounded = 0, len(other_bounds) // records.itemsize
         while top < len(records):
             count = min(max(top, LANES), SCREEN_GROUP, len(records) - top)  # the first groups are a trial
             group, share, listed, measured = row_at(records, top), max(count, FEWEST_PAYING), 0, 0
@@ -90,11 +93,11 @@ def screen_kernel(reduction: Reduction) -> Kernel:
                     listed = call(
                         routines.list_pairs, routines.key_tile, rows, count, data(panels), len(others.cells), words, k,
                         data(extremes), notes, keys, pairs, pair_keys, budget.most_listed * share,
-                        advance(data(allowed), first), len(allowed),
+                        advance(data(allowed), first), len(allowed), data(other_bounds), bounded,
                     )  # fmt: skip
                 found = call(
                     routines.choose, is_first, count, data(panels), words, k, data(extremes), notes,
-                    listed, pairs, pair_keys, chosen,
+                    listed, pairs, pair_keys, chosen, data(other_bounds), bounded,
                 )  # fmt: skip
                 measured += found
                 if listed < 0 or listed + measured * budget.measuring > budget.saved * share:
@@ -138,7 +141,16 @@ def screen_kernel(reduction: Reduction) -> Kernel:
         return top
 
     size, rows = types.intp, array_type(reduction.dtype)
-    rounded = types.Tuple([rows, array_type(WORD, 3), array_type(WORD, 1), types.float64])
-    inputs = types.NamedUniTuple(size, 5, Routines), array_type(reduction.dtype, 1), rows, SOURCE, size, MASK, rounded
+    rounded = types.Tuple([rows, array_type(WORD, 3), array_type(WORD, 1)])
+    inputs = (
+        types.NamedUniTuple(size, 5, Routines),
+        array_type(reduction.dtype, 1),
+        rows,
+        SOURCE,
+        size,
+        MASK,
+        MASK,
+        rounded,
+    )
     budget, layout = types.NamedUniTuple(size, 3, Budget), types.UniTuple(size, 3)
     return kernel(screen, (*inputs, budget, reduction.numba_job, layout, array_type(np.int64), SCRATCH))

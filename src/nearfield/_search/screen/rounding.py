@@ -50,6 +50,9 @@ KEY_ERROR = 1e-6
 SMALLEST, LARGEST = 1e-15, 1e15
 """Squares stay in range between these. Smaller rows round coarsely, and a larger one has an infinite error."""
 
+FAR = LARGEST / 2
+"""Records must lie well within this. A key beyond them all is no upper bound, as its row may have been cut off."""
+
 MOST_COLUMNS = 1 << 14
 """Up to here the sums over a row are within the margins that are allowed for them."""
 
@@ -76,12 +79,12 @@ def length_error(columns: Any) -> Any:
     return (columns * (1 / _LANES) + 48) * 2.0**-24
 
 
-def _add_products(bits: int, total: Value, x: Value, y: Value) -> Value:
+def add_products(bits: int, total: Value, x: Value, y: Value) -> Value:
     """In each lane, the total plus the products of the digits of two words."""
     assert total.count
     if total.count > _LANES:
         halves = [[*range(at, at + _LANES)] for at in (0, _LANES)]
-        low, high = (_add_products(bits, *(each.shuffled(half) for each in (total, x, y))) for half in halves)
+        low, high = (add_products(bits, *(each.shuffled(half) for each in (total, x, y))) for half in halves)
         return low.shuffled([*range(total.count)], high)
     if bits == 8:
         name = f"x86.avx512.vpdpbusd.{REGISTER_BYTES * 8}"
@@ -112,7 +115,7 @@ class RoundedKey(Formula):
         return _Products(x, y)
 
     def combine(self, total: Value, term: Value) -> Any:
-        return _add_products(self.bits, total, *term.words) if isinstance(term, _Products) else total + term
+        return add_products(self.bits, total, *term.words) if isinstance(term, _Products) else total + term
 
     def finish(self, total: Value, given: Given) -> Any:
         x, y = given.x, given.y
@@ -223,3 +226,16 @@ def rounded(table: Table, frame: Array, bits: int, in_lanes: bool = False, prepa
     panel_bytes = LANES * columns * dtype.itemsize if prepare else 0
     threads.run(round_block, row_blocks(len(out) // LANES, LANES * rounding_ns(columns, dtype), 4 * panel_bytes))
     return out.reshape(-1, width, LANES) if in_lanes else out[:count]
+
+
+def odd_rows(rows: Array, frame: Array, bits: int) -> Array:
+    """For the lanes: working rows that are undefined, whose keys are then NaN, or beyond the range.
+
+    Those are cut off at FAR, which brings them no farther from a record that is within it.
+    """
+    cells = rows[:, : frame.shape[1]].astype(np.float64)
+    framed = np.clip(np.nan_to_num((cells - frame[0] / 4) * (frame[1] * 4.0)), -FAR, FAR).astype(WORD)
+    panels = rounded(framed, np.array([np.zeros(frame.shape[1]), np.full(frame.shape[1], 0.25)], WORD), bits, True)
+    words = panels.swapaxes(1, 2).reshape(-1, panels.shape[1])[: len(rows)]
+    words[~np.isfinite(cells).all(axis=1), SQUARES - EXTRAS] = np.nan
+    return words

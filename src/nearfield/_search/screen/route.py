@@ -1,11 +1,12 @@
 """The route through a screen, and when one pays."""
 
+import functools
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearfield._engine.formula import BLUR_SHARE
+from nearfield._engine.formula import Formula
 from nearfield._engine.measure import Measure
 from nearfield._engine.packing import as_rows
 from nearfield._engine.pairs import listed_routine
@@ -13,11 +14,13 @@ from nearfield._engine.reduction import Job, Reduction
 from nearfield._engine.scratch import scratch
 from nearfield._engine.tile import tile_routine
 from nearfield._engine.tiled import Tiled
-from nearfield._reductions.masking import Masked
+from nearfield._inputs.checks import has_bad_cell
+from nearfield._inputs.tables import take_rows
+from nearfield._reductions.masking import EVERY_ROW, Masked
 from nearfield._runtime import tuning
-from nearfield._runtime.once import cached_property
+from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.options import thread_count
-from nearfield._search.route import Route
+from nearfield._search.route import UNIT_ROWS_BLUR, Route, greatest_blur, spaced
 from nearfield._search.screen.leeway import Extremes
 from nearfield._search.screen.listing import LONGEST_SPAN, RECORD_BITS, listing_routines
 from nearfield._search.screen.measuring import FEWEST_PAYING, Budget, Routines, screen_columns, screen_kernel
@@ -34,6 +37,7 @@ from nearfield._search.screen.rounding import (
     frame_of,
     greatest_digit,
     length_error,
+    odd_rows,
     round_routine,
     rounded,
     rounding_ns,
@@ -48,8 +52,6 @@ _PROBE = 16, 128  # records, and the fewest others
 _SAMPLE_BIAS = 0.75  # the nearest of all the others is nearer than that of a sample, and so has fewer rivals
 _MOST_LISTED = 8192  # pairs for each record of a group
 _USUAL_K = 10  # what a table that is kept will be asked for
-_UNIT_ROWS_BLUR = 5e-7  # between unit rows that were prepared in float32 and in float64
-_EVERY_ROW = np.empty(0, np.uint8)
 
 
 def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int, bits: int) -> Budget:
@@ -88,12 +90,17 @@ def may_pay(measure: Any, count: int, other_count: int, reduction: Reduction) ->
     return is_screenable and is_worth_screening(count, other_count, measure.folded, measure.dtype, reduction.k)
 
 
-def _spaced(measure: Measure, table: Table, count: int, first: int = 0) -> Array:
-    return measure.rows(table[first :: -(-table.shape[0] // count)])
+def saved_ns(measure: Any, count: int, other_count: int, reduction: Reduction) -> float:
+    """What a screen would usually save for each record."""
+    if not may_pay(measure, count, other_count, reduction):
+        return 0
+    return (
+        _budget(other_count, measure.folded, measure.dtype, reduction.k, tuning.DIGIT_BITS[0]).saved * tuning.LISTED_NS
+    )
 
 
 def _frame(measure: Tiled, table: Table) -> Array:
-    frame = frame_of(_spaced(measure, table, 31)[:, : measure.folded], measure.formula.scales(measure.parameters))
+    frame = frame_of(spaced(measure, table, 31)[:, : measure.folded], measure.formula.scales(measure.parameters))
     frame[0] = 0 if measure.formula.traits.is_negative_dot else frame[0]  # a shift would change a dot product
     return frame
 
@@ -120,7 +127,7 @@ def build(plain: Route, table: Table, records: Table, k: int, radius: float) -> 
     """The route through a screen of the plain one's table, if a sample shows that it would be faster."""
     measure: Any = plain.measure
     size = max(_PROBE[1], min(plain.count // 64, records.shape[0] * plain.count // 50_000))
-    x, y = _spaced(measure, records, _PROBE[0], min(records.shape[0] - 1, 1)), _spaced(measure, table, size)
+    x, y = spaced(measure, records, _PROBE[0], min(records.shape[0] - 1, 1)), spaced(measure, table, size)
     bits = _best_bits(measure, x, y, frame := _frame(measure, table), plain.count, k, radius)
     return of_digits(plain, table, bits, frame) if bits else None
 
@@ -136,28 +143,46 @@ def digits_to_keep(measure: Tiled, table: Table, room: float) -> int:
     if not (_can_screen(measure) and is_worth_screening(100_000, count, measure.folded, measure.dtype, 1)):
         return 0
     k, spacing = _USUAL_K if count > 2 * tuning.SCREEN_SPAN else 1, max(min(count // _PROBE[1], 64), 2)
-    x, y = _spaced(measure, table[1::spacing], _PROBE[0]), measure.rows(table[:: spacing * -(-count // (1 << 20))])
+    x, y = spaced(measure, table[1::spacing], _PROBE[0]), measure.rows(table[:: spacing * -(-count // (1 << 20))])
     bits = _best_bits(measure, x, y, _frame(measure, table), count, k, 0)
     return bits if count * row_bytes(measure, bits) <= room else 0
 
 
 @np.errstate(all="ignore")
 def of_digits(plain: Route, table: Table, bits: int, frame: Array | None = None) -> Route | None:
-    """None if a row is beyond the range, or not finite."""
+    """None if the rows cannot be rounded."""
     measure: Any = plain.measure
     frame, rows = _frame(measure, table) if frame is None else frame, plain.rows
     panels = rounded(table if rows is None else rows, frame, bits, True, measure.rows if rows is None else None)
-    errors, squares = (panels[:, extra - EXTRAS].ravel()[: plain.count] for extra in (ERROR, SQUARES))
+    odd = np.flatnonzero(~(panels[:, ERROR - EXTRAS].ravel()[: plain.count] < np.inf))
+    if len(odd) and (measure.formula.traits.is_negative_dot or measure.formula.carried or 2 * len(odd) > plain.count):
+        return None
+    for block in row_blocks(len(odd), 0, 4 * frame.nbytes):
+        numbers = odd[block]
+        panels[numbers // LANES, :, numbers % LANES] = odd_rows(measure.rows(take_rows(table, numbers)[:]), frame, bits)
+    errors, squares = (np.nan_to_num(panels[:, extra - EXTRAS].ravel()[: plain.count]) for extra in (ERROR, SQUARES))
     lengths = np.sqrt(np.maximum(squares, 1e-37))
-    share, blur = ((errors - SMALLEST) / lengths).max(initial=1e-9), _blur_of(measure, rows)
-    extremes = np.array(Extremes(errors.max(), share, lengths.max(), length_error(measure.folded), blur), WORD)
-    return Screen(plain, frame, panels, extremes * WORD.type(1.001), bits) if share < 0.9 else None
+    share, blur = ((errors - SMALLEST) / lengths).max(initial=1e-9), greatest_blur(measure, rows)
+    extremes = Extremes(errors.max(), share, lengths.max(), length_error(measure.folded), blur)
+    ordinary = 0 if len(odd) and has_bad_cell(table, False) else plain.count - len(odd)
+    return Screen(plain, _Rounded(frame, panels, extremes, bits, len(odd) > 0, ordinary)) if share < 0.9 else None
 
 
-def _blur_of(measure: Tiled, rows: Any) -> float:
-    return (
-        BLUR_SHARE * float(rows[:, -1].max(initial=0)) if measure.formula.carried > 0 and measure.formula.extras else 0
-    )
+class _Rounded(NamedTuple):
+    frame: Array
+    panels: Array
+    extremes: Extremes
+    bits: int
+    has_odd_rows: bool
+    ordinary: int
+    """How many rows are sure to have finite distances; 0 if the table has a bad cell."""
+
+
+def _routines(formula: Formula, dtype: np.dtype[Any], bits: int, is_mutual: bool) -> Routines:
+    of_dots = formula.traits.is_negative_dot
+    key_tile = tile_routine(RoundedKey(bits=bits, of_dots=of_dots), WORD, True)
+    listing = listing_routines(of_dots, is_mutual * 8 * dtype.itemsize)
+    return Routines(round_routine(dtype, bits), key_tile, *listing, listed_routine(formula, dtype, RECORD_BITS))
 
 
 class Screen(Route):
@@ -165,23 +190,25 @@ class Screen(Route):
 
     measure: Tiled
 
-    def __init__(self, plain: Route, frame: Array, panels: Array, extremes: Array, bits: int) -> None:
+    def __init__(self, plain: Route, rounded: _Rounded) -> None:
         super().__init__(plain.measure, plain.rows, plain.first, plain.source)
-        self._frame, self._panels, self._extremes, self.bits = frame, panels, extremes, bits
+        self._rounded, self._panels, self.bits = rounded, rounded.panels, rounded.bits
+        self._extremes = self._as_words(rounded.extremes)
         self._tally = {"records": 0, "screened": 0, "wasted": 0}
-        self._routines  # noqa: B018  (once, rather than for each part)
+        self._routines = functools.cache(
+            functools.partial(_routines, self.measure.formula, self.measure.dtype, self.bits)
+        )
 
-    @cached_property
-    def _routines(self) -> Routines:
-        formula, dtype, of_dots = self.measure.formula, self.measure.dtype, self.measure.formula.traits.is_negative_dot
-        key_tile = tile_routine(RoundedKey(bits=self.bits, of_dots=of_dots), WORD, True)
-        listed = listed_routine(formula, dtype, RECORD_BITS)
-        return Routines(round_routine(dtype, self.bits), key_tile, *listing_routines(of_dots), listed)
+    def _as_words(self, extremes: Extremes) -> Array:
+        """A little greater, for their own rounding; and then the formula's factor."""
+        return np.array(
+            [*(min(each * 1.001, 1e38) for each in extremes), self.measure.formula.traits.squares_factor or 0], WORD
+        )
 
     def widened(self, measure: Tiled, table: Table) -> Route | None:
-        plain, extremes = super().widened(measure, table), self._extremes.copy()
-        extremes[-1] += 0 if measure.is_plain else _UNIT_ROWS_BLUR
-        return plain and Screen(plain, self._frame.astype(measure.dtype), self._panels, extremes, self.bits)
+        plain, (frame, _, extremes, *_) = super().widened(measure, table), self._rounded
+        extremes = extremes._replace(blur=extremes.blur + (0 if measure.is_plain else UNIT_ROWS_BLUR))
+        return plain and Screen(plain, self._rounded._replace(frame=frame.astype(measure.dtype), extremes=extremes))
 
     def arrays(self) -> list[Array]:
         return [*super().arrays(), self._panels]
@@ -196,7 +223,10 @@ class Screen(Route):
 
     def sweep(self, reduction: Reduction, records: Array, job: Job, done: int = 0) -> int:
         done = self.screened(reduction, records := as_rows(records, self.measure.dtype), job)
-        return 0 if done == len(records) else super().sweep(reduction, records, job, done)
+        flag = 0 if done == len(records) else super().sweep(reduction, records, job, done)
+        rounded = self._rounded
+        may_fall_short = rounded.ordinary <= reduction.k or reduction.is_mutual or isinstance(reduction, Masked)
+        return flag | (rounded.has_odd_rows and may_fall_short)
 
     def screened(self, reduction: Reduction, records: Array, job: Job) -> int:
         """Do the first records, for as long as it pays, and return how many."""
@@ -204,21 +234,22 @@ class Screen(Route):
         is_due = tally["wasted"] <= _RETRYING * tally["records"] + tally["screened"] / 4
         tally["records"] += len(records)
         budget = _budget(self.count, measure.folded, measure.dtype, k, self.bits)
-        if blur := _blur_of(measure, records):
-            extremes = np.append(extremes[:-1], min(extremes[-1] + blur, LARGEST)).astype(WORD)
+        if blur := greatest_blur(measure, records):
+            extremes = self._as_words(self._rounded.extremes._replace(blur=self._rounded.extremes.blur + blur))
         # Few records share the time that the plain route takes just to read the rows.
         idle = max(FEWEST_PAYING // max(len(records), 1), 1)
         if not (
             is_due
-            and extremes[-1] < LARGEST / 2
+            and extremes[-2] < LARGEST / 2
             and _is_cheaper(Budget(budget.saved * idle, budget.most_listed * idle, budget.measuring), self.count, k)
         ):
             return 0
         room = budget.most_listed * min(max(len(records), FEWEST_PAYING), tuning.SCREEN_GROUP) + LONGEST_SPAN + LANES
         done = reduction.compiled(screen_kernel)(
-            self._routines, measure.parameters, records, self.source, self.first,
-            job[1] if isinstance(reduction, Masked) else _EVERY_ROW,
-            (self._frame, self._panels, extremes, measure.formula.traits.squares_factor or 0.0),
+            self._routines(reduction.is_mutual), measure.parameters, records, self.source, self.first,
+            job[1] if isinstance(reduction, Masked) else EVERY_ROW,
+            job.other_bounds[self.first : job.earlier[0]].view(np.uint8) if reduction.is_mutual else EVERY_ROW,
+            (self._rounded.frame, self._panels, extremes),
             budget, job, (reduction.state_rows, reduction.bound_row, k), np.empty((3, room), np.int64),
             scratch(screen_columns(measure.columns, self._panels.shape[1], k, reduction.state_rows)),
         )  # fmt: skip

@@ -1,1 +1,1 @@
-"""The route for few columns: a k-d tree, whose boxes rule out leaves of rows."""
+"""The route for rows that lie in few dimensions: a k-d tree, whose boxes rule out most of them."""

@@ -1,110 +1,136 @@
-"""Rows sorted so that near ones are adjacent, with the bounding boxes of a balanced k-d tree.
+"""The leaves and boxes of a tree, from sketches that have been arranged.
 
-The tree is implicit. Node 1 is the root, and the children of node i are 2i and 2i + 1. The nodes of one
-level share the leaves evenly, so at the last level each has one leaf of LEAF_ROWS rows, or none.
-
-Boxes are stored in panels, a node to a lane: the least of each column, and then the greatest.
+A leaf is a run of LEAF_ROWS sketches, and each node above it a run of FAN nodes. The children of a node make a *fan*,
+which is stored a child to a lane, as a leaf is a sketch to a lane. Fans are numbered from the bottom level up.
 """
 
 import functools
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
-from nearfield._codegen.staging import data, highest_bit, panel_lanes
-from nearfield._engine.scratch import aligned_zeros
-from nearfield._reductions.selection import select
+from nearfield._codegen.control import Pointer
+from nearfield._codegen.staging import row_at, staged
+from nearfield._codegen.symbolic import across_lanes, greater, lesser, where
+from nearfield._engine.scratch import aligned_empty
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
-from nearfield._runtime.compiler import Kernel, Native, array_type, helper, kernel
-from nearfield._runtime.tuning import LEAF_ROWS, PANEL_BYTES
+from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
+from nearfield._runtime.tuning import FAN, LEAF_ROWS
 from nearfield._types import Array
 
-_INDEX = np.dtype(np.int32)
-_SAMPLE = 16  # rows that choose a node's widest column
-_SERIAL_LEVELS = 4  # above this level each node is a task; from it on, each subtree
+NUMBER = np.dtype(np.int32)
+MIXED = -1
+"""The group of a node whose rows are not all in one."""
+
+_NEVER = np.iinfo(NUMBER).max
 
 
-@helper
-def node_rows(node: int, count: int) -> tuple[int, int]:
-    """The range of the `count` sorted rows under a node."""
-    level, leaves = highest_bit(node), (count + LEAF_ROWS - 1) // LEAF_ROWS
-    rank = node - (1 << level)
-    return ((rank * leaves) >> level) * LEAF_ROWS, min((((rank + 1) * leaves) >> level) * LEAF_ROWS, count)
+@staged
+def _extent(cells: Pointer) -> Any:
+    own = cells.load(LEAF_ROWS)
+    low, high = (where(own == own, own, open_end) for open_end in (-math.inf, math.inf))
+    return across_lanes(lesser, low), across_lanes(greater, high)
 
 
-def _split(rows: Native, columns: int, order: Native, keys: Native, top: int, levels: int) -> None:
-    """Halve the nodes on `levels` levels from `top` down, each along its widest column."""
-    places, values = data(order), data(keys)
-    for level in range(levels):
-        for node in range(top << level, (top + 1) << level):
-            start, stop = node_rows(node, len(rows))
-            middle = node_rows(2 * node + 1, len(rows))[0]
-            if not start < middle < stop:
-                continue
-            widest, axis = -1.0, 0
-            for column in range(columns):
-                low = high = rows[places[start], column]
-                for at in range(start, stop, (stop - start) // _SAMPLE + 1):
-                    low, high = min(low, rows[places[at], column]), max(high, rows[places[at], column])
-                if high - low > widest:
-                    widest, axis = high - low, column
-            for at in range(start, stop):
-                values[at] = rows[np.uintp(places[at]), np.uintp(axis)]
-            select(values, places, start, stop, middle)
-
-
-def _bound(rows: Native, columns: int, boxes: Native, first: int, stop: int) -> None:
-    """The boxes of the nodes from `first` to `stop`, downwards. After `columns` columns come the rows' last ones."""
-    edges, size = boxes.shape[1] // 2, panel_lanes(data(boxes))
-    for node in range(stop - 1, first - 1, -1):
-        start, end = node_rows(node, len(rows))
-        own, children, lane = (
-            boxes[node // size, :, node % size],
-            boxes[min(2 * node // size, len(boxes) - 1)],
-            2 * node % size,
-        )
-        for edge in range(edges):
-            low, high, column = np.inf, -np.inf, edge if edge < columns else rows.shape[1] - edges + edge
-            if 2 * node >= len(boxes) * size:
-                for at in range(start, end):
-                    low, high = min(low, rows[at, column]), max(high, rows[at, column])
-            else:
-                low = min(children[edge, lane], children[edge, lane + 1])
-                high = max(children[edges + edge, lane], children[edges + edge, lane + 1])
-            own[edge], own[edges + edge] = low, high
+def _fill(sketches: Native, order: Native, first: int, leaves: Native, boxes: Native) -> None:
+    """Some leaves and their boxes, from leaf number `first` on. A missing cell leaves its box open in that column."""
+    width = leaves.shape[1]
+    for leaf in range(len(leaves)):
+        start = (first + leaf) * LEAF_ROWS
+        for lane in range(LEAF_ROWS):
+            row = row_at(sketches, order[min(start + lane, len(order) - 1)])
+            for column in range(width):
+                leaves[leaf, column, lane] = row[column]
+        for column in range(width):
+            boxes[leaf, column], boxes[leaf, width + column] = _extent(row_at(leaves[leaf], column))
 
 
 @functools.cache
-def _kernels(dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
-    rows, size, boxes = array_type(dtype), types.intp, array_type(dtype, 3, writable=True)
-    order, keys = (array_type(kind, 1, writable=True) for kind in (_INDEX, dtype))
-    return kernel(_split, (rows, size, order, keys, size, size)), kernel(_bound, (rows, size, boxes, size, size))
+def _fill_kernel(dtype: np.dtype[Any]) -> Kernel:
+    leaves, boxes = (array_type(dtype, dimensions, writable=True) for dimensions in (3, 2))
+    return kernel(_fill, (array_type(dtype), array_type(NUMBER, 1), types.intp, leaves, boxes))
 
 
-def _depth(rows: Array) -> int:
-    """The leaves fill at least one panel."""
-    return max((len(rows) - 1) // LEAF_ROWS, PANEL_BYTES // rows.itemsize - 1).bit_length()
+def _in_fans(values: Array, combine: Any, spare: Any) -> Array:
+    """A value, or a row of them, for each leaf; and so for each node, as fans x ... x lanes."""
+    levels: list[Array] = []
+    while not levels or len(levels[-1]) > 1:
+        padded = np.concatenate([values, np.repeat(values[-1:] if spare is None else [spare], -len(values) % FAN, 0)])
+        levels.append(padded.reshape(-1, FAN, *values.shape[1:]))
+        values = combine(levels[-1], axis=1)
+    return np.moveaxis(np.concatenate(levels), 1, -1)
 
 
-def tree_order(rows: Array, columns: int) -> Array:
-    """The order of finite rows in a tree that is split on their first `columns` columns."""
-    order, keys, depth = np.arange(len(rows), dtype=_INDEX), np.empty(len(rows), rows.dtype), _depth(rows)
-    split = functools.partial(_kernels(rows.dtype)[0], rows, columns, order, keys)
-    for level in range(min(depth, _SERIAL_LEVELS + 1)):
-        levels = depth - level if level == _SERIAL_LEVELS else 1
-        threads.run(lambda node: split(node, levels), range(1 << level, 2 << level), parallel=depth > 9)  # noqa: B023
-    return order
+class Tree(NamedTuple):
+    order: Array
+    """The numbers of the rows, leaf by leaf."""
+    leaves: Array
+    """Leaves x columns x lanes."""
+    boxes: Array
+    """Fans x edges x lanes: the least of each column, and then the greatest."""
+    copies: Array
+    """Fans x lanes: each row under the node has at least so many equal rows of lower numbers."""
+    children: Array
+    """For each fan, the first of the fans below it; or at the bottom, the first of its leaves."""
+    height: int
+    is_one_row: Array
+    """For each leaf, whether its rows are all equal."""
 
 
-def boxes_of(rows: Array, columns: int, extras: int) -> Array:
-    """Of rows that are in that order, as panels x edges x lanes."""
-    size, leaves = PANEL_BYTES // rows.itemsize, 1 << _depth(rows)
-    boxes = aligned_zeros(2 * leaves // size, 2 * (columns + extras) * PANEL_BYTES // 8).view(rows.dtype)
-    boxes = boxes.reshape(len(boxes), -1, size)
-    bound = functools.partial(_kernels(rows.dtype)[1], rows, columns, boxes)
-    blocks = row_blocks(leaves, 2 * LEAF_ROWS * columns)
-    threads.run(lambda block: bound(leaves + block.start, leaves + block.stop), blocks)
-    bound(1, leaves)
-    return boxes
+def _leaves(sketches: Array, order: Array) -> tuple[Array, Array]:
+    count, width = -(-len(order) // LEAF_ROWS), sketches.shape[1]
+    leaves = aligned_empty(count, width * LEAF_ROWS, sketches.dtype).reshape(count, width, LEAF_ROWS)
+    edges, fill = np.empty((count, 2 * width), sketches.dtype), _fill_kernel(sketches.dtype)
+    blocks = row_blocks(count, LEAF_ROWS * (width + 4))
+    threads.run(lambda block: fill(sketches, order, block.start, leaves[block], edges[block]), blocks)
+    return leaves, edges
+
+
+def tree_of(sketches: Array, width: int, order: Array, rows: Array) -> Tree:
+    """Of sketches with so many columns. `order` lists the sorted rows, and `rows` are their bytes."""
+    (leaves, edges), digits = _leaves(sketches[:, :width], order), sketches[:, width + 1 :]
+    leaves, count = _leaves(digits, order)[0] if digits.size else leaves, len(leaves)
+    lows, highs = _in_fans(edges[:, :width], np.min, None), _in_fans(edges[:, width:], np.max, None)
+    boxes = aligned_empty(len(lows), 2 * width * FAN, sketches.dtype).reshape(len(lows), 2 * width, FAN)
+    boxes[:, :width], boxes[:, width:] = lows, highs
+    copies = _earlier_copies(np.flatnonzero((edges[:, :width] == edges[:, width:]).all(axis=1)), order, rows, count)
+    is_one_row, copies = copies >= 0, np.maximum(copies, 0)
+    children, below, height = [], 0, 0
+    while not height or count > 1:
+        count, height = -(-count // FAN), height + 1
+        children.append(below + FAN * np.arange(count, dtype=NUMBER))
+        below = sum(map(len, children[:-1]))
+    copies = np.ascontiguousarray(_in_fans(copies, np.min, _NEVER), NUMBER)
+    return Tree(order, leaves, boxes, copies, np.concatenate(children), height, is_one_row)
+
+
+def _earlier_copies(points: Array, order: Array, rows: Array, count: int) -> Array:
+    """For each of `count` leaves; -1 unless its rows are all equal, as only `points` can be. It puts those in order."""
+    copies, by_leaf = np.full(count, -1, NUMBER), order[: len(order) // LEAF_ROWS * LEAF_ROWS].reshape(-1, LEAF_ROWS)
+    points = points[points < len(by_leaf)]
+    is_one_row = np.empty(len(points), bool)
+    for block in row_blocks(len(points), 0, LEAF_ROWS * rows[:1].nbytes):
+        cells = rows[by_leaf[points[block]]]
+        is_one_row[block] = (cells == cells[:, :1]).all(axis=(1, 2))
+    if len(points := points[is_one_row]):
+        kinds = np.unique(rows[by_leaf[points, 0]].view(f"V{rows.shape[1]}")[:, 0], return_inverse=True)[1]
+        points, kinds = points[kinds.argsort(kind="stable")], np.sort(kinds)
+        # Leaves of one kind have the same sketches, so they can exchange their rows.
+        by_leaf[points] = (np.sort(kinds[:, None] << 32 | by_leaf[points], axis=None) & _NEVER).reshape(-1, LEAF_ROWS)
+        copies[points] = (np.arange(len(points)) - kinds.searchsorted(kinds)) * LEAF_ROWS
+    return copies
+
+
+def groups_in(tree: Tree, groups: Array) -> tuple[Array, Array]:
+    """The group of each row, as leaves x lanes, and of each node, as fans x lanes."""
+
+    def common(members: Array, axis: int = 1) -> Array:
+        return np.where((members == members[:, :1]).all(axis), members[:, 0], NUMBER.type(MIXED))
+
+    of_rows = np.empty((len(tree.leaves), LEAF_ROWS), NUMBER)
+    groups.take(tree.order, out=of_rows.ravel()[: len(tree.order)], mode="clip")
+    of_rows.ravel()[len(tree.order) :] = groups[tree.order[-1]]
+    return of_rows, np.ascontiguousarray(_in_fans(common(of_rows), common, None))
