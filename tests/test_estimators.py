@@ -32,6 +32,7 @@ ESTIMATORS = [
     cluster.AgglomerativeClustering(3, linkage="single"),
     cluster.DivisiveClustering(3),
     cluster.DBSCAN(),
+    cluster.HDBSCAN(),
     cluster.Birch(),
 ]
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
@@ -73,7 +74,8 @@ def test_scikit_learns_checks(estimator):
 @pytest.mark.parametrize("dtype", [np.float64, np.int64])
 def test_two_pairs_far_from_the_origin(estimator, dtype):
     records = (np.array([[0], [1], [10], [11]]) + 1.7e9).astype(dtype)
-    model = sized(estimator, 1, **{"min_samples" if isinstance(estimator, cluster.DBSCAN) else "n_clusters": 2})
+    size = {cluster.DBSCAN: "min_samples", cluster.HDBSCAN: "min_cluster_size"}.get(type(estimator), "n_clusters")
+    model = sized(estimator, 1, **{size: 2})
     labels = model.fit_predict(records)
     assert labels[0] == labels[1] != labels[2] == labels[3]
     assert_array_equal(getattr(model, "predict", lambda _: labels)(records), labels)

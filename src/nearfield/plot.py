@@ -102,6 +102,8 @@ def dendrogram(tree: Any, *, labels: Sequence[Any] | None = None, leaves: int = 
     if hasattr(tree, "fit") and not hasattr(tree, "linkage_matrix_"):
         raise TypeError("tree must be a linkage matrix, or one of nearfield's hierarchical clusterers, fitted")
     matrix, ax = np.asarray(getattr(tree, "linkage_matrix_", tree), np.float64), _axes(ax)
+    # Parts that nothing joins meet a little above the rest.
+    matrix = np.where(matrix == np.inf, 1.1 * matrix[:, 2].max(initial=0, where=matrix[:, 2] < np.inf), matrix)
     count, found = len(matrix) + 1, getattr(tree, "labels_", np.zeros(len(matrix) + 1, int))
     colours = [*map(to_hex, _colours(found.max() + 1)), _GREY]
     owners = found.tolist()

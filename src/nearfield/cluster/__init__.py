@@ -3,6 +3,7 @@
 from nearfield.cluster._birch import Birch
 from nearfield.cluster._dbscan import DBSCAN
 from nearfield.cluster._fuzzy import FuzzyCMeans
+from nearfield.cluster._hdbscan import HDBSCAN
 from nearfield.cluster._hierarchy import AgglomerativeClustering, DivisiveClustering, linkage
 from nearfield.cluster._kmeans import KMeans
 from nearfield.cluster._kmedoids import KMedoids
@@ -11,6 +12,7 @@ from nearfield.cluster._scan import Scan, scan_k
 
 __all__ = [
     "DBSCAN",
+    "HDBSCAN",
     "AgglomerativeClustering",
     "Birch",
     "DivisiveClustering",
