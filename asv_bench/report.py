@@ -27,6 +27,11 @@ class Score(NamedTuple):
         return self.peers[self.fastest] / self.seconds
 
     @property
+    def ratios(self):
+        """Each peer's, from the fastest."""
+        return [(name, _times(self.peers[name] / self.seconds)) for name in sorted(self.peers, key=self.peers.get)]
+
+    @property
     def over_scipy(self):
         return self.peers.get("SciPy", 0) / self.seconds
 
@@ -62,8 +67,7 @@ def _summary(scores):
 def text(groups):
     lines = []
     for score in _worst_first(groups):
-        peers = sorted(score.peers.items(), key=lambda peer: peer[1])
-        ratios = ", ".join(f"{name} {_times(time / score.seconds)}" for name, time in peers)
+        ratios = ", ".join(f"{name} {ratio}" for name, ratio in score.ratios)
         limit = score.of_limit and f"  [{score.of_limit}]"
         lines.append(f"{_times(score.ratio):>6}  {score.case:<56} {_duration(score.seconds):>8}  {ratios}{limit}")
     lines.append(f"\n{INEXACT} inexact\n{'Geometric means':<24}{'SciPy':>8}{'fastest':>8}{'worst':>8}")
@@ -76,7 +80,12 @@ def _table(header, alignment, rows):
     return "".join(f"| {' | '.join(row)} |\n" for row in [header.split(", "), alignment.split(), *rows])
 
 
-def _cases_table(scores):
+def _cases_table(scores, brief=False):
+    if brief:
+        rows = (
+            [s.case, _duration(s.seconds), ", ".join(f"{name} {ratio}" for name, ratio in s.ratios[:3])] for s in scores
+        )
+        return _table("Case, Time, The fastest peers", "--- --: ---", rows)
     rows = (
         [s.case, _duration(s.seconds), _times(s.over_scipy), s.fastest, _times(s.ratio), s.of_limit] for s in scores
     )
@@ -107,6 +116,8 @@ def write(groups, page):
     wide = [score for score in groups["main"] + groups["cdist"] if "X @ Y.T*" in score.peers]
     parts = {
         "main": _cases_table(groups["main"]),
+        "index": _cases_table(groups["index"] + groups["building an index"], brief=True),
+        "skipping": _cases_table(groups["skipping"], brief=True),
         "groups": _table("Group, Cases, SciPy, Fastest peer, Worst", "--- --: --: --: --:", summaries),
         "short": _cases_table(short),
         "product": _table(

@@ -10,7 +10,7 @@ import numpy as np
 import report
 from benchmarks import cases, limits
 from benchmarks.peers import INEXACT
-from benchmarks.timing import seconds, timed
+from benchmarks.timing import raced, seconds
 from tqdm import tqdm
 
 
@@ -23,13 +23,15 @@ def _agreement(race, name, theirs, ours):
 def score(case):
     with cases.thread_limit(case):
         race = cases.race(case)
-        answer, ours = race.answer(race.ours()), seconds(race.ours)
+        answer, ours = race.answer(own := race.ours()), seconds(race.ours)
         times, dissent = {}, []
         for name, peer in race.peers.items():
-            result, first = timed(peer)
-            times[name] = seconds(peer, earlier=[first])
+            result, times[name] = raced(peer)
             if (agreement := _agreement(race, name, result, answer)) < 0.995:
                 dissent.append(f"{name} agrees on only {agreement:.1%} of {case}")
+        for name, peer in race.approximate.items():
+            result, time_taken = raced(peer)
+            times[f"{name} ({race.grade(result, own)})"] = time_taken
         times |= {name: seconds(call) for name, call in race.references.items()}
         ours = min(ours, seconds(race.ours))  # before and after its peers, as they too had two chances
         least, limit = limits.least_seconds(*race.work) if race.work else (0, "")

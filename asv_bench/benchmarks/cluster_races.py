@@ -1,6 +1,7 @@
 """Each clustering job, as nearfield does it and as its peers do. Y gives the number of clusters, or the start."""
 
 import functools
+import importlib.util
 import warnings
 
 import numpy as np
@@ -16,12 +17,17 @@ from nearfield.features import CentroidFeatures
 
 from .peers import installed
 from .races import Race
+from .timing import Apart
 
 
 def _faiss_kmeans(faiss, X, Y):
     model = faiss.Kmeans(X.shape[1], len(Y), niter=20, min_points_per_centroid=1, max_points_per_centroid=len(X))
     model.train(X, init_centroids=Y)
     return model.assign(X)[0].sum(dtype=np.float64)
+
+
+def _cost(X, centers):
+    return (nf.nearest(X, centers).distance.astype(float) ** 2).sum()
 
 
 def kmeans(X, Y, params):
@@ -32,16 +38,19 @@ def kmeans(X, Y, params):
     if isinstance(X, np.ndarray) and X.dtype == np.float32:
         peers |= installed("faiss", faiss=lambda peer: _faiss_kmeans(peer, X, Y))
     # Each refills an empty cluster in its own way.
-    return Race(lambda: cluster.KMeans(**settings).fit(X).inertia_, peers, tolerance=0.05)
+    race = Race(lambda: cluster.KMeans(**settings).fit(X).inertia_, peers, tolerance=0.05)
+    if isinstance(X, np.ndarray) and X.dtype == np.float32 and len(Y) >= 256 and X.shape[1] >= 32:
+        own = {"iters": 20, "hierarchical": False, "sampling_fraction": 1.0, "n_threads": thread_count()}
+        race.approximate = installed("superkmeans", SuperKMeans=lambda peer: peer.SuperKMeans(*Y.shape, **own).train(X))
+        race.grade = lambda centers, ours: f"objective {_cost(X, centers) / ours - 1:+.1%}"
+    return race
 
 
 def seeding(X, Y, params):
     peers = {"scikit-learn": lambda: sklearn_cluster.kmeans_plusplus(X, len(Y), random_state=0)[0]}
 
-    def cost(centers):
-        return (nf.nearest(X, centers).distance.astype(float) ** 2).sum()
-
-    return Race(lambda: cluster.kmeans_plusplus(X, len(Y), random_state=0)[0], peers, cost, tolerance=0.25)
+    ours, cost = lambda: cluster.kmeans_plusplus(X, len(Y), random_state=0)[0], functools.partial(_cost, X)
+    return Race(ours, peers, cost, tolerance=0.25)
 
 
 def kmeans_predict(X, Y, params):
@@ -57,11 +66,16 @@ def kmedoids(X, Y, params):
 
 
 def _linkage(method, X, Y, params):
-    peers = {"SciPy": lambda: hierarchy.linkage(X, method)} | installed(
-        "fastcluster",
-        fastcluster=lambda peer: (peer.linkage if method == "average" else peer.linkage_vector)(X, method),
-    )
-    return Race(lambda: cluster.linkage(X, method), peers)
+    """Answers are the heights, as ties may go either way. Quadratic peers race on small tables only."""
+    peers = {"SciPy": lambda: hierarchy.linkage(X, method)[:, 2]} if len(X) <= 20_000 else {}
+    if len(X) <= 50_000:
+        peers |= installed(
+            "fastcluster",
+            fastcluster=lambda peer: (peer.linkage if method == "average" else peer.linkage_vector)(X, method)[:, 2],
+        )
+    if method == "single":
+        peers |= installed("quitefastmst", quitefastmst=lambda peer: peer.mst_euclid(X)[0])
+    return Race(lambda: cluster.linkage(X, method)[:, 2], peers)
 
 
 single, average, ward = (functools.partial(_linkage, method) for method in ("single", "average", "ward"))
@@ -87,15 +101,31 @@ def fuzzy(X, Y, params):
     return Race(lambda: model.fit(X).cluster_centers_, peers, np.shape)
 
 
+def _parallel_dbscan(X, eps):
+    return importlib.import_module("dbscan").DBSCAN(X, eps, 10)[0]
+
+
 def dbscan(X, Y, params):
-    eps = 1.0001 * float(np.median(nf.kneighbors(X[:500], X, k=10).distance[:, -1]))
-    peers = {"scikit-learn": lambda: sklearn_cluster.DBSCAN(eps, min_samples=10, n_jobs=thread_count()).fit(X)}
-    peers |= (
-        installed("sklearnex.cluster", intelex=lambda peer: peer.DBSCAN(eps, min_samples=10).fit(X))
-        if X.shape[1] > 8
-        else {}
-    )
-    return Race(lambda: cluster.DBSCAN(eps, min_samples=10).fit(X), peers, lambda model: model.labels_ < 0)
+    eps = params.get("eps") or 1.0001 * float(np.median(nf.kneighbors(X[:500], X, k=10).distance[:, -1]))
+    settings, peers = {"eps": eps, "min_samples": 10}, {}
+    if nf.radius_neighbors(X[:: len(X) // 100 + 1], X, radius=eps).nnz * len(X) < 5e9:  # it lists every pair
+        peers["scikit-learn"] = lambda: sklearn_cluster.DBSCAN(n_jobs=thread_count(), **settings).fit(X).labels_
+    if X.shape[1] > 16:
+        peers |= installed("sklearnex.cluster", intelex=lambda peer: peer.DBSCAN(**settings).fit(X).labels_)
+    race = Race(lambda: cluster.DBSCAN(**settings).fit(X).labels_, peers, lambda labels: labels < 0)
+    if X.shape[1] <= 16 and importlib.util.find_spec("dbscan"):  # on the flights it differs from scikit-learn too
+        race.approximate = {"dbscan": Apart(functools.partial(_parallel_dbscan, X, eps))}
+        race.grade = lambda theirs, ours: f"{np.mean((theirs < 0) == (ours < 0)):.1%} agree"
+    return race
+
+
+def hdbscan(X, Y, params):
+    """fast_hdbscan leaves the record itself out of `min_samples`. Ties may go either way, so answers are compared by
+    their share of noise."""
+    peers = installed("fast_hdbscan", fast_hdbscan=lambda peer: peer.HDBSCAN(min_cluster_size=10, min_samples=9).fit(X))
+    if len(X) <= 20_000:
+        peers["scikit-learn"] = lambda: sklearn_cluster.HDBSCAN(10, n_jobs=thread_count(), copy=True).fit(X)
+    return Race(lambda: cluster.HDBSCAN(10).fit(X), peers, lambda model: np.mean(model.labels_ < 0), 0.02)
 
 
 def features(X, Y, params):

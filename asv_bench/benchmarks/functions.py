@@ -5,7 +5,7 @@ import tracemalloc
 
 from . import cases
 from .peers import INEXACT
-from .timing import seconds
+from .timing import raced, seconds
 
 _MATRIX_JOBS = "cdist", "nearest", "nearest_two", "membership"
 
@@ -23,7 +23,7 @@ class _Timed:
 
 
 class Jobs(_Timed):
-    params, param_names = (cases.GROUPS["main"] + cases.GROUPS["index"],), ("case",)
+    params, param_names = (cases.GROUPS["main"] + cases.GROUPS["index"] + cases.GROUPS["skipping"],), ("case",)
 
     def setup(self, case):
         self.race = _warm_race(case)
@@ -40,7 +40,8 @@ class Jobs(_Timed):
         return peak
 
     def track_times_faster_than_fastest_peer(self, case):
-        peers = [seconds(peer, 0.1) for name, peer in self.race.peers.items() if not name.endswith(INEXACT)]
+        rivals = self.race.peers | self.race.approximate
+        peers = [raced(peer, 0.1)[1] for name, peer in rivals.items() if not name.endswith(INEXACT)]
         return min(peers) / seconds(self.race.ours)
 
     track_peak_memory.unit, track_times_faster_than_fastest_peer.unit = "bytes", "ratio"

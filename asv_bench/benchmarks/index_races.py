@@ -7,7 +7,7 @@ import nearfield as nf
 from nearfield._runtime.options import thread_count
 
 from .peers import installed, on_sphere, unit_rows
-from .races import Race, by_distance
+from .races import Race, by_distance, panorama
 
 
 def _tree_points(rows, metric):
@@ -43,9 +43,9 @@ def index(X, Y, params):
     if _has_tree(Y, metric):  # the records are converted beforehand too, which ours are not
         tree, points = cKDTree(_tree_points(Y, metric)), _tree_points(X, metric)
         for workers in {1, thread_count()}:
-            peers[f"cKDTree, {workers} at work"] = lambda workers=workers: tree.query(points, k, workers=workers)[1][
-                :, -1
-            ]
+            peers["cKDTree" if workers == 1 else "cKDTree on all cores"] = lambda workers=workers: tree.query(
+                points, k, workers=workers
+            )[1][:, -1]
         for name, build in installed("pykdtree.kdtree", pykdtree=lambda peer: peer.KDTree(tree.data)).items():
             peers[name] = lambda built=build(), own=points.astype(float): built.query(own, k)[1][:, -1]  # noqa: B008
     elif metric != "bit_hamming" and len(X) * len(Y) < 1e8:
@@ -53,6 +53,9 @@ def index(X, Y, params):
     if Y.dtype != np.float64 and metric != "haversine":
         for name, build in installed("faiss", faiss=lambda peer: _faiss_index(peer, Y, metric)).items():
             peers[name] = lambda flat=build(): flat.search(X, k)[1][:, -1]  # noqa: B008
+    if Y.dtype == np.float32 and metric == "euclidean" and Y.shape[1] > 16:
+        for name, build in installed("faiss", Panorama=lambda peer: panorama(peer, Y)).items():
+            peers[name] = lambda built=build(): built.search(X, k)[1][:, -1]  # noqa: B008
     ours = nf.Index(Y, **params)
     return Race(lambda: ours.kneighbors(X, k=k).index[:, -1], peers, *by_distance(X, Y, metric))
 

@@ -116,6 +116,10 @@ def kth_nearest(X, Y, metric, k):
         return peers
     if X.shape[1] <= 8:
         peers["SciPy KDTree"] = lambda: KDTree(Y).query(X, [k], workers=thread_count())[1][:, 0]
+        if _is_array(X):
+            peers |= installed(
+                "pykdtree.kdtree", pykdtree=lambda peer: peer.KDTree(Y).query(X, k)[1].reshape(-1, k)[:, -1]
+            )
     if k == 1:
         model = cluster.KMeans(1, n_init=1).fit(Y)
         model.cluster_centers_ = np.ascontiguousarray(Y)

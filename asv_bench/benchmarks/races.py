@@ -1,5 +1,6 @@
 """Each job, as nearfield does it and as its peers do."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -29,6 +30,10 @@ class Race:
     """Timed, but with no answer to compare."""
     work: tuple | None = None
     """The multiply-adds, their dtype, and the bytes read and written."""
+    approximate: dict[str, Callable] = field(default_factory=dict)
+    """Peers whose answers need not agree. They count as peers all the same."""
+    grade: Callable | None = None
+    """`grade(their result, our result)` says how good theirs is."""
 
 
 def _work(X, Y, params, cells, indices=0):
@@ -95,6 +100,37 @@ def nearest_two(X, Y, params):
 def kneighbors(X, Y, params):
     k = int(params.pop("k", 10))
     return _search(X, Y, params, k, lambda: nf.kneighbors(X, Y, k=k, **params).index[:, -1])
+
+
+def panorama(faiss, Y):
+    columns = Y.shape[1]
+    index = faiss.IndexPreTransform(faiss.PCAMatrix(columns, columns), faiss.IndexFlatL2Panorama(columns, 8, 512))
+    index.train(Y[:: len(Y) // 20_000 + 1])
+    index.add(Y)
+    return index
+
+
+def graph(X, Y, params):
+    """Each record's nearest in its own table, itself first. Peers that measure every pair race on small ones only."""
+    k, metric = int(params.pop("k", 15)) + 1, params["metric"]
+    peers = kth_nearest(X, X, metric, k) if len(X) <= 60_000 or X.shape[1] <= 8 else {}
+    if metric == "euclidean" and X.shape[1] <= 16:
+        peers |= installed("pykdtree.kdtree", pykdtree=lambda peer: peer.KDTree(X).query(X, k)[1][:, -1])
+    if metric == "euclidean" and X.dtype == np.float32 and X.shape[1] > 16 and len(X) <= 60_000:
+        peers |= installed("faiss", Panorama=lambda peer: panorama(peer, X).search(X, k)[1][:, -1])
+    search = functools.partial(nf.kneighbors, X, k=k, include_self=True, **params)
+    race = Race(lambda: search().index[:, -1], peers, *by_distance(X, X, metric))
+
+    def recall(index, last):
+        reach = nf.paired(X, X[last], metric)
+        return f"recall {np.mean([nf.paired(X, X[column], metric) <= reach for column in index.T[1:]]):.1%}"
+
+    settings = {"metric": metric, "n_neighbors": k, "n_jobs": thread_count(), "random_state": 0}
+    race.approximate = installed(
+        "pynndescent", PyNNDescent=lambda peer: peer.NNDescent(X, **settings).neighbor_graph[0]
+    )
+    race.grade = recall
+    return race
 
 
 def membership(X, Y, params):

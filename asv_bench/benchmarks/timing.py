@@ -1,6 +1,29 @@
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+
+_LONGEST_REPEATED = 20  # seconds
+
+
+class Apart:
+    """A call that is timed in a process of its own, as its library leaves threads spinning."""
+
+    def __init__(self, call):
+        self.call = call
+
+    def __call__(self):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(raced, self.call).result()
+
+
+def raced(call, budget=0.25):
+    """The result, and the usual seconds. A long call is not repeated."""
+    if isinstance(call, Apart):
+        return call()
+    result, first = timed(call)
+    return result, first if first > _LONGEST_REPEATED else seconds(call, budget, [first])
 
 
 def timed(call):
