@@ -80,7 +80,7 @@ def test_an_upgraded_zip_never_gets_the_old_code(tmp_path):
     program = """
         from nearfield._runtime import cache, compiler
         assert "nearfield.zip" in cache.__file__
-        print(cache.load(compiler._name_of(cache.release, ((), ""))) is not None, compiler.kernel(cache.release, ())())
+        print(cache.load(compiler._name_of(cache.release)) is not None, compiler.kernel(cache.release, ())())
     """
     printed = []
     for release in (1, 1, 2):
@@ -103,12 +103,14 @@ def test_precompile_leaves_nothing_to_compile(tmp_path):
         import numpy as np, nearfield as nf
         from numba.core import event
         with event.install_recorder("numba:compile") as compiles:
-            for X in (np.random.default_rng(0).normal(size=shape) for shape in ((5000, 2), (3, 900), (1000, 300))):
+            for shape in (5000, 2), (6000, 7), (3, 900), (1000, 300):
+                X = np.random.default_rng(0).normal(size=shape)
                 nf.cdist(X, X[:9], "cosine"), nf.kneighbors(X, X, "cosine", k=3), nf.similarity(X[:9])
                 nf.nearest_two(X, X, "cosine"), nf.membership(X, X[:9], "cosine", q=1.5)
+            nf.Index(X, "cosine").kneighbors(X[0], k=50), nf.kneighbors(X.repeat(9, 0) + 1, metric="cosine", k=2)
             X[::2] += 30 * X[0]
             nf.nearest(X, X, "cosine"), nf.nearest(X + 99, X, "cosine")
-        assert not compiles.buffer
+        assert not compiles.buffer, {event.data["dispatcher"] for _, event in compiles.buffer}
     """, NUMBA_CACHE_DIR=tmp_path)  # fmt: skip
 
 

@@ -63,7 +63,7 @@ def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int, bits: 
     return Budget(saved, min(saved * 2 // 3, _MOST_LISTED), math.ceil(measuring_ns / tuning.LISTED_NS))
 
 
-def _can_screen(measure: Measure) -> bool:
+def can_screen(measure: Measure) -> bool:
     if not isinstance(measure, Tiled) or measure.formula.split or not 0 < measure.folded <= MOST_COLUMNS:
         return False
     return measure.formula.traits.squares_factor is not None or measure.formula.traits.is_negative_dot
@@ -86,7 +86,7 @@ def is_worth_screening(count: int, other_count: int, columns: int, dtype: np.dty
 
 
 def may_pay(measure: Any, count: int, other_count: int, reduction: Reduction) -> bool:
-    is_screenable = reduction.bound in ("radius", "k-th nearest") and _can_screen(measure)
+    is_screenable = reduction.bound in ("radius", "k-th nearest") and can_screen(measure)
     return is_screenable and is_worth_screening(count, other_count, measure.folded, measure.dtype, reduction.k)
 
 
@@ -140,7 +140,7 @@ def row_bytes(measure: Tiled, bits: int) -> int:
 def digits_to_keep(measure: Tiled, table: Table, room: float) -> int:
     """The size of digit for a table that is searched again and again, or 0. Some of its rows stand for the records."""
     count = table.shape[0]
-    if not (_can_screen(measure) and is_worth_screening(100_000, count, measure.folded, measure.dtype, 1)):
+    if not (can_screen(measure) and is_worth_screening(100_000, count, measure.folded, measure.dtype, 1)):
         return 0
     k, spacing = _USUAL_K if count > 2 * tuning.SCREEN_SPAN else 1, max(min(count // _PROBE[1], 64), 2)
     x, y = spaced(measure, table[1::spacing], _PROBE[0]), measure.rows(table[:: spacing * -(-count // (1 << 20))])
@@ -178,7 +178,7 @@ class _Rounded(NamedTuple):
     """How many rows are sure to have finite distances; 0 if the table has a bad cell."""
 
 
-def _routines(formula: Formula, dtype: np.dtype[Any], bits: int, is_mutual: bool) -> Routines:
+def routines(formula: Formula, dtype: np.dtype[Any], bits: int, is_mutual: bool) -> Routines:
     of_dots = formula.traits.is_negative_dot
     key_tile = tile_routine(RoundedKey(bits=bits, of_dots=of_dots), WORD, True)
     listing = listing_routines(of_dots, is_mutual * 8 * dtype.itemsize)
@@ -196,7 +196,7 @@ class Screen(Route):
         self._extremes = self._as_words(rounded.extremes)
         self._tally = {"records": 0, "screened": 0, "wasted": 0}
         self._routines = functools.cache(
-            functools.partial(_routines, self.measure.formula, self.measure.dtype, self.bits)
+            functools.partial(routines, self.measure.formula, self.measure.dtype, self.bits)
         )
 
     def _as_words(self, extremes: Extremes) -> Array:

@@ -170,6 +170,12 @@ class ThroughTree(Route):
         )
         return plan
 
+    def compile(self, reduction: Reduction) -> None:
+        for alone in (False, True):
+            self._plan(reduction, alone)
+        for each in (self.tree.leaves[0], np.empty((1, 1), self.measure.dtype)):
+            picked(each, np.empty(0, np.intp))
+
     def walk(self, reduction: Reduction, records: Any, job: Job) -> tuple[int, int, int]:
         """As the kernels of `walking`."""
         measure, alone = self.measure, type(records) is not _Sketched
