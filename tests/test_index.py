@@ -18,6 +18,7 @@ from scipy import sparse
 import nearfield as nf
 from nearfield._engine.tiled import Tiled
 from nearfield._metrics import holding
+from nearfield._search.tree.choice import TreeChoice
 from nearfield.cluster import DBSCAN, Birch, FuzzyCMeans, KMeans, KMedoids
 from nearfield.features import CentroidFeatures
 
@@ -86,6 +87,17 @@ def test_wide_rows_that_lie_in_few_dimensions_go_through_the_tree_too(tree_visit
     X, Y = rows[:20], rows[20:]
     assert_sorted_matrix(nf.Index(Y), X, nf.cdist(X, Y, dtype="f4"))
     assert len(tree_visits) == 5
+
+
+def test_a_long_job_gets_a_tree_that_the_index_does_not_keep(tree_visits, monkeypatch):
+    monkeypatch.setattr(TreeChoice, "to_keep", lambda *_: None)
+    Y = (rng.normal(size=(30_000, 2)) @ rng.normal(size=(2, 40))).astype("f4")
+    index = nf.Index(Y)
+    size, few = index.nbytes, index.kneighbors(Y[:9], k=3)
+    assert not tree_visits
+    assert_same(nf.Neighbors(*(each[:9] for each in index.kneighbors(k=3, include_self=True))), few)
+    assert tree_visits
+    assert index.nbytes == size
 
 
 STORED = {

@@ -43,6 +43,7 @@ def search(
     lists, reduction = empty_lists(k, count, measure.dtype), nearest_reduction(k, measure.dtype)
     if route := others.short_route(count):
         return lists, sweep_allowed(route, reduction, measure.rows(records[:], True), allowed, lists)
+    others = others.best_for(records, reduction)
     if k <= LONGEST_LIST and allowed is None and only is None and others.can_halve(records, reduction):
         return lists, _search_mutually(others, lists)
     return lists, reduce(records, others, reduction, lists, allowed=allowed, only=only)

@@ -129,6 +129,7 @@ def within(records: Table, others: Searched, radius: float, skips_self: bool, al
     sparse, count, measure = imported("scipy.sparse"), records.shape[0], others.measure
     require_room_for_records(count, 12)
     collector = _Collector(measure, radius, skips_self)
+    others = others.best_for(records, collector.reduction)
     collector.half = (
         allowed is None and not measure.is_short(count, count) and others.can_halve(records, collector.reduction)
     )

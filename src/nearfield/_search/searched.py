@@ -65,6 +65,10 @@ class Searched:
         """Whether a job on these records takes time in proportion to the pairs."""
         return self._tree_for(Asked(records, records.shape[0], reduction)) is None
 
+    def best_for(self, records: Table, reduction: Reduction) -> "Searched":
+        """The same rows, in the form that serves this job best."""
+        return self
+
     def can_halve(self, records: Table, reduction: Reduction) -> bool:
         """Whether it would pay to meet each pair of these records once, rather than from both sides."""
         if records is not self.table or not (isinstance(self.measure, Tiled) and self.measure.symmetric):
@@ -161,6 +165,13 @@ class Kept(Searched):
 
     def measures_most_pairs(self, records: Table, reduction: Reduction) -> bool:
         return self._route.can_be_cut
+
+    def best_for(self, records: Table, reduction: Reduction) -> Searched:
+        """A long job may repay a tree that was not worth keeping, or is too large to keep."""
+        if self._route.can_be_cut and self._route.time_ns(records.shape[0]) > tuning.LONGEST_BLOCK_NS:
+            afresh = Searched(self.table, self.measure)
+            return self if afresh.measures_most_pairs(records, reduction) else afresh
+        return self
 
     def can_halve(self, records: Table, reduction: Reduction) -> bool:
         return self._route.rows is not None and super().can_halve(records, reduction)

@@ -23,7 +23,7 @@ _AXES_SAMPLE, _TREE_SAMPLE, _PROBES = 384, 1024, 16
 _CONTRAST_SAMPLE, _LEAST_CONTRAST = 256, 0.65
 _USUAL_K = 8  # stands for a bound that is not a k-th nearest
 _AT_RISK = 0.08  # of a job's time, to find out whether a tree would serve
-_ALWAYS_AT_RISK_NS = 1_000_000  # for a table that is kept
+_ALWAYS_AT_RISK_NS = 2_000_000  # for a table that is kept
 _MOST_BLURRED = 300  # pairs for each row, that a sketch cannot tell apart
 
 
