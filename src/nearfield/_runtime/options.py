@@ -34,11 +34,11 @@ class Options:
 
 
 # The latest call wins. Earlier ones are kept because any of them may yet turn out to open a block.
-_calls = {name: deque([Options(threads=None, progress=False)], maxlen=1024) for name in ("threads", "progress")}
+_calls = {name: deque([Options(threads=None, progress=None)], maxlen=1024) for name in ("threads", "progress")}
 _in_block: ContextVar[dict[str, Any] | None] = ContextVar("nearfield_options", default=None)
 
 
-def set_options(*, threads: int | None = _UNCHANGED, progress: bool = _UNCHANGED) -> Options:
+def set_options(*, threads: int | None = _UNCHANGED, progress: bool | None = _UNCHANGED) -> Options:
     """Set how nearfield runs. Results never depend on it, and an option left out stays as it is.
 
     A plain call holds for the whole process. As a context manager it holds inside the block, for the
@@ -50,8 +50,9 @@ def set_options(*, threads: int | None = _UNCHANGED, progress: bool = _UNCHANGED
         At least 1. None is the default: the cores that CPU affinity and container quotas allow, or
         fewer if ``NUMBA_NUM_THREADS`` or ``OMP_NUM_THREADS`` says so. Where neither is set, a
         ``multiprocessing`` worker takes 1.
-    progress : bool
-        Whether a call that takes over half a second shows a progress bar. Off by default.
+    progress : bool or None
+        Whether a call that takes over half a second shows a progress bar. None is the default: a bar after five
+        seconds, and only on a terminal or in a notebook.
 
     Examples
     --------
@@ -65,8 +66,8 @@ def set_options(*, threads: int | None = _UNCHANGED, progress: bool = _UNCHANGED
             raise TypeError(f"threads must be a whole number, or None for the default; got {threads!r}")
         if threads < 1:
             raise ValueError(f"threads must be at least 1, or None for the default; got {threads}")
-    if progress not in (True, False, _UNCHANGED):
-        raise TypeError(f"progress must be True or False; got {progress!r}")
+    if progress not in (True, False, None, _UNCHANGED):
+        raise TypeError(f"progress must be True or False, or None for the default; got {progress!r}")
     given = {"threads": threads, "progress": progress}
     options = Options(**{name: value for name, value in given.items() if value is not _UNCHANGED})
     for name in options.values:
