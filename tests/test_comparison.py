@@ -149,3 +149,24 @@ def test_no_splits_and_several_scorers():
         compare_features(X, Y, FOUR, cv=iter([]))
     with pytest.raises(TypeError, match="one name or one scorer"):
         compare_features(X, Y, FOUR, scoring=["r2"])
+
+
+@pytest.mark.parametrize(
+    ("outcome", "scoring", "model", "loss"),
+    [
+        ("binary", None, "LogisticRegression", "log_loss"),
+        ("binary", "neg_mean_squared_error", "LinearRegression", "mean_squared_error"),
+        ("binary", "neg_mean_poisson_deviance", "TweedieRegressor", "mean_poisson_deviance"),
+        ("amounts", "neg_mean_gamma_deviance", "TweedieRegressor", "mean_gamma_deviance"),
+        ("amounts", "neg_mean_squared_log_error", "TweedieRegressor", "mean_squared_log_error"),
+        ("amounts", "neg_mean_absolute_error", "HuberRegressor", "mean_absolute_error"),
+    ],
+)
+def test_the_model_suits_the_outcome_and_the_scoring(outcome, scoring, model, loss):
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(300, 2))
+    amounts = rng.gamma(2, np.exp(cells[:, 0]))
+    y = (amounts > 2).astype(int) if outcome == "binary" else amounts
+    result = compare_features(cells, y, CentroidFeatures(3, random_state=0), scoring=scoring, cv=2)
+    assert (type(result.models[0]["raw"]).__name__, result.loss_name) == (model, loss)
+    assert result.loss[result.features.index("raw")] < result.loss[0]

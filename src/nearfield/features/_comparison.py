@@ -1,4 +1,5 @@
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import HuberRegressor, LinearRegression, LogisticRegression, TweedieRegressor
 from sklearn.metrics import check_scoring, log_loss
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 from sklearn.pipeline import Pipeline
@@ -48,6 +49,7 @@ _FOR_CLASSES = (
     "matthews",
     "likelihood_ratio",
 )
+_FOR_NUMBERS = "error", "deviance", "tweedie", "pinball", "r2", "explained_variance"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -134,6 +136,20 @@ def _outcomes(given: Any) -> Array:
     return y if not is_numeric else y.astype(bool if all(isinstance(cell, bool) for cell in y.flat) else np.float64)
 
 
+def _model_for(y: Array, scoring: Any) -> Any:
+    said = str(scoring) if isinstance(scoring, str) or str(scoring).startswith("make_scorer(") else ""
+    is_binary = y.ndim == 1 and y.dtype.kind in "iuf" and set(np.unique(y).tolist()) == {0, 1}
+    if any(word in said for word in _FOR_CLASSES) or y.dtype.kind not in "biuf":
+        return LogisticRegression(max_iter=1000)
+    if not any(word in said for word in _FOR_NUMBERS):
+        return LogisticRegression(max_iter=1000) if is_binary or y.dtype.kind == "b" else LinearRegression()
+    stated = re.search(r"power=([-\d.]+)", said)
+    power = float(stated[1]) if stated else 2 if "gamma" in said else 1 if re.search("poisson|log_error", said) else 0
+    if power:  # a logarithmic link keeps predictions above 0, as these losses need
+        return TweedieRegressor(power=power, alpha=1e-6, link="log", max_iter=1000)
+    return HuberRegressor(epsilon=1.01, alpha=0, max_iter=1000) if "absolute" in said else LinearRegression()
+
+
 def _log_score(model: Any, X: Any, y: Array, sample_weight: Array | None = None) -> float:
     """Unlike scikit-learn's scorer, it takes a fold that lacks a class."""
     return -log_loss(y, model.predict_proba(X), sample_weight=sample_weight, labels=model.classes_)
@@ -175,7 +191,9 @@ def compare_features(
     featurizer : CentroidFeatures
         It is cloned, and its `features` are replaced by those of the sets.
     model : estimator, optional
-        Least squares by default; logistic regression if `y` is text or boolean, or `scoring` is one for classes.
+        By default, a linear one that suits `scoring`: logistic for classes, Poisson or gamma for their deviances and
+        for logarithmic errors, Huber's for absolute errors, and else least squares. Without `scoring`, it is logistic
+        if `y` is text, boolean, or just 0 and 1.
     scoring : str or scorer, optional
         RMSE by default; for a classifier, log loss, or accuracy if it gives no probabilities. The loss is minus the
         score, or for a named score whose best value is 1, one minus it.
@@ -206,10 +224,7 @@ def compare_features(
     weights, is_weighted = sample_weights(sample_weight, count), sample_weight is not None
     if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
         raise TypeError(f"scoring must be one name or one scorer; got {scoring!r}")
-    if model is None:
-        said = str(scoring) if isinstance(scoring, str) or str(scoring).startswith("make_scorer(") else ""
-        has_classes = y.dtype.kind not in "iuf" or any(word in said for word in _FOR_CLASSES)
-        model = LogisticRegression(max_iter=1000) if has_classes else LinearRegression()
+    model = _model_for(y, scoring) if model is None else model
     constant = DummyClassifier() if is_classifier(model) else DummyRegressor()
     for_classes = "neg_log_loss" if hasattr(model, "predict_proba") else "accuracy"
     scoring = scoring or (for_classes if is_classifier(model) else "neg_root_mean_squared_error")
