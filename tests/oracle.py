@@ -1,5 +1,7 @@
 """Each metric from its definition, a pair at a time, in the widest float. It shares no code with the package."""
 
+import weakref
+
 import numpy as np
 
 WIDE = np.longdouble
@@ -46,7 +48,27 @@ def _gower(x, y, w, ranges):
     return np.sum((w * terms)[present]) / np.sum(w[present])
 
 
+def _mixed(x, y, w, training, categorical):
+    """Through one-hot vectors over every level in sight."""
+    total = 0
+    for at, (a, b, seen) in enumerate(zip(x, y, np.asarray(training, WIDE).T, strict=True)):
+        seen = seen[~np.isnan(seen)]
+        if at in categorical:
+            levels = np.unique(np.append(seen, [a, b]))
+            usual = (seen[:, None] == levels).sum(axis=0) / WIDE(max(len(seen), 1))
+            a, b = (usual if np.isnan(cell) else WIDE(1) * (cell == levels) for cell in (a, b))
+            total += w[at] * np.sum((a - b) ** 2)
+        else:
+            a, b = (seen.mean() if np.isnan(cell) else cell for cell in (a, b))
+            total += w[at] * (a - b) ** 2 / (seen.var() or 1)
+    return np.sqrt(total)
+
+
+TRAINING = weakref.WeakKeyDictionary()
+"""The records and the categorical columns that each fitted `mixed` has learned from."""
+
 DEFINITIONS = {
+    "mixed": _mixed,
     "seuclidean": lambda x, y, w, V: np.sqrt(np.sum((x - y) ** 2 / V)),
     "chebyshev": lambda x, y, w: np.max(np.abs(x - y)[w > 0]),
     "minkowski": lambda x, y, w, p=2: np.sum(w * np.abs(x - y) ** WIDE(p)) ** (1 / WIDE(p)),
@@ -71,11 +93,13 @@ DEFINITIONS = {
     "hamming_count": lambda x, y, w: np.sum(w * (x != y)),
     "jaccard": _on_counts(lambda tt, tf, ft, ff: _ratio(tf + ft, tt + tf + ft)),
 }
-SKIP_MISSING = {"nan_euclidean", "gower"}
+SKIP_MISSING = {"nan_euclidean", "gower", "mixed"}
 
 
 def cdist(XA, XB, metric="euclidean", w=None, **params):
-    if not isinstance(metric, str):  # a fitted Gower
+    if getattr(metric, "name", "") == "mixed":
+        metric, params = "mixed", dict(zip(("training", "categorical"), TRAINING[metric], strict=True))
+    elif not isinstance(metric, str):  # a fitted Gower
         metric, params = metric.name, {"ranges": metric.ranges}
     XA, XB = np.asarray(XA, WIDE), np.asarray(XB, WIDE)
     w = np.ones(XA.shape[1], WIDE) if w is None else np.asarray(w, WIDE)

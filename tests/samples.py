@@ -1,6 +1,7 @@
 """Seeded records and parameters for each row of the metric table."""
 
 import numpy as np
+import oracle
 import pytest
 
 import nearfield as nf
@@ -41,6 +42,10 @@ def required(name, rng, columns):
         return {"metric": name, "VI": factor @ factor.T}
     if name == "gower":
         return {"metric": nf.Gower.fit(records(name, rng, 9, columns), categorical=range(2, columns, 5))}
+    if name == "mixed":
+        metric = nf.MixedEuclidean.fit(training := records(name, rng, 9, columns), categorical=range(2, columns, 5))
+        oracle.TRAINING[metric] = training, range(2, columns, 5)
+        return {"metric": metric}
     return {"metric": name} | {"seuclidean": {"V": rng.uniform(0.5, 2, columns)}, "minkowski": {"p": 2.7}}.get(name, {})
 
 

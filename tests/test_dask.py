@@ -61,7 +61,7 @@ def test_nothing_is_computed_until_asked():
     assert [result.shape for result in results] == [(3000, 3000), (3000,), (3000, 2), (3000, 3)]
 
 
-@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "gower"])
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "gower", "mixed"])
 def test_parameters_are_estimated_once(metric):
     records = np.random.default_rng(0).normal(size=(20_000, 30)) + np.arange(20_000)[:, None] / 999
     records[0, 0] = np.nan

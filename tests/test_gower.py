@@ -90,3 +90,63 @@ def test_a_record_of_weight_0_breaks_no_tie():
     frame = pd.DataFrame({"region": ["south", "north", "south"], "age": [0.0, 1, 2]})
     model = KMeans(1, metric="gower").fit(frame, sample_weight=[0, 1, 1])
     assert model.cluster_centers_.tolist() == KMeans(1, metric="gower").fit(frame[1:]).cluster_centers_.tolist()
+
+
+HOMES = pd.DataFrame(
+    {
+        "age": [23, 45, None, 61, 37, 52],
+        "region": ["n", "s", "s", None, "e", "n"],
+        "size": [1, 10, 1000, 10, 100, 1],
+        "grade": ["low", "high", "mid", "low", None, "high"],
+        "flood": [0, 1, 0, 0, 1, None],
+        "fire": [False, False, True, False, True, False],
+    }
+)
+KINDS = {"ordinal": {"size": None, "grade": ["low", "mid", "high"]}, "asymmetric": ["flood", "fire"]}
+
+
+def test_it_equals_daisy():
+    # From R's cluster 2.1.8: daisy(x, "gower", type=list(ordratio=3, asymm=c(5, 6)), weights=c(2, 1, 0.5, 1, 3, 1))
+    expected = [
+        0.843274853801, 0.857142857143, 0.619047619048, 0.809356725146, 0.561403508772, 0.743589743590, 0.744939271255,
+        0.345029239766, 0.341130604288, 0.733333333333, 0.757575757576, 0.857142857143, 0.835357624831, 0.468671679198,
+        0.693957115010,
+    ]  # fmt: skip
+    metric = nf.Gower.fit(HOMES, w={"age": 2, "size": 0.5, "flood": 3}, **KINDS)
+    assert_allclose(nf.pdist(HOMES[HOMES.columns[::-1]], metric), expected, rtol=1e-11)
+    assert_allclose(sum(metric.column_shares(HOMES).values()), 1)
+
+
+def test_a_new_number_of_an_ordinal_column_lies_among_its_neighbours():
+    metric = nf.Gower.fit([[1], [10], [1000]], ordinal=[0])
+    assert_allclose(nf.cdist([[505.0], [2000.0], [np.nan]], [[1.0]], metric).ravel(), [0.75, 1, np.nan])
+
+
+def test_asymmetric_columns_through_a_tree(forced_tree):
+    cells = np.random.default_rng(0).uniform(size=(400, 4))
+    cells[:, 2:] = cells[:, 2:] < 0.3
+    metric = nf.Gower.fit(cells[:9], asymmetric=[2, 3])
+    expected = nf.cdist(cells[:50], cells, metric).argsort(axis=1, kind="stable")[:, :5]
+    assert (nf.kneighbors(cells[:50], cells, metric, k=5).index == expected).all()
+    assert forced_tree
+
+
+def test_the_effective_metric_alone_carries_the_weights():
+    model = KMeans(2, metric="gower", metric_params={"w": {"age": 5}}, random_state=0).fit(HOMES)
+    expected = nf.cdist(HOMES, model.cluster_centers_, nf.Gower.fit(HOMES), w=[5, 1, 1, 1, 1, 1])
+    assert_allclose(nf.cdist(HOMES, model.cluster_centers_, model.effective_metric_), expected)
+    assert_allclose(model.transform(HOMES), expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"ordinal": ["region"]}, "has no order"),
+        ({"ordinal": {"grade": ["low", "high"]}}, "'mid' no place"),
+        ({"asymmetric": ["size"]}, "'size' must hold booleans"),
+        ({"asymmetric": ["fire"], "categorical": ["fire"]}, "two kinds"),
+    ],
+)
+def test_kinds_that_cannot_apply_are_refused(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        nf.Gower.fit(HOMES, **arguments)

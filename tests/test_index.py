@@ -191,7 +191,7 @@ def test_a_level_that_the_fit_never_saw_is_the_same_in_rows_and_records():
     assert nf.Index([["odd"], ["low"]], metric).cdist([["new"], ["odd"]]).tolist() == [[1, 1], [0, 1]]
 
 
-@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "gower"])
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "gower", "mixed"])
 def test_what_is_omitted_is_learned_from_the_rows(metric):
     X, Y = rng.normal(size=(2, 30, 3)) * [1, 10, 100]
     index = nf.Index(Y, metric)

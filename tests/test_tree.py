@@ -32,6 +32,7 @@ def test_hard_data(distort, columns, dtype, forced_tree):
 
 
 WITH_FLOORS = ["chebyshev", "minkowski", "seuclidean", "mahalanobis", "correlation", "haversine", "canberra", "gower"]
+WITH_FLOORS += ["mixed"]
 
 
 @pytest.mark.sweep

@@ -31,7 +31,8 @@ def assert_as_without(model, table=X):
 
 @pytest.mark.parametrize("init", ["k-means++", "random", X[[21, 21, 22]]], ids=["k-means++", "random", "given"])
 @pytest.mark.parametrize(
-    "metric", ["euclidean", "sqeuclidean", "seuclidean", "nan_euclidean", "cosine", "cityblock", "hamming", "gower"]
+    "metric",
+    ["euclidean", "sqeuclidean", "seuclidean", "nan_euclidean", "cosine", "cityblock", "hamming", "gower", "mixed"],
 )
 def test_kmeans(metric, init):
     assert_as_without(KMeans(3, metric=metric, init=init, n_init=2, random_state=0))

@@ -62,4 +62,5 @@ def parameters(metric, columns, options=()):
         given["VI"] = np.linalg.inv(np.cov(records(metric, 4 * columns, columns, 2).T))
     if metric == "seuclidean":
         given["V"] = np.linspace(1, 2, columns)
-    return {"metric": nf.Gower.fit(records(metric, 100, columns, 2)) if metric == "gower" else metric, **given}
+    fitted = {"gower": nf.Gower, "mixed": nf.MixedEuclidean}.get(metric)
+    return {"metric": fitted.fit(records(metric, 100, columns, 2)) if fitted else metric, **given}

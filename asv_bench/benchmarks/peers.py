@@ -54,6 +54,9 @@ def usual_matrix(X, Y, metric, **params):
     """The name of the usual way to the matrix, and a call of it."""
     if isinstance(metric, nf.Gower):
         return "NumPy", lambda: np.array([np.nanmean(np.abs(row - Y) / metric.ranges, axis=1) for row in X])
+    if isinstance(metric, nf.MixedEuclidean):
+        means, variances = metric._means[:, 0], metric._scales**2
+        return "SciPy", lambda: distance.cdist(*(np.where(Z == Z, Z, means) for Z in (X, Y)), "seuclidean", V=variances)
     if metric in ("haversine", "nan_euclidean") or sparse.issparse(X):
         return "scikit-learn", lambda: metrics.pairwise_distances(X, Y, metric)
     if metric.startswith("bit_"):

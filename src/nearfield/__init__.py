@@ -11,6 +11,7 @@ from nearfield._api.warming import precompile
 from nearfield._metrics.elementwise import ElementwiseMetric, elementwise_metric
 from nearfield._metrics.gower import Gower
 from nearfield._metrics.mahalanobis import Mahalanobis
+from nearfield._metrics.mixed import MixedEuclidean
 from nearfield._runtime.memory import TooLargeError
 from nearfield._runtime.options import set_options
 
@@ -22,6 +23,7 @@ __all__ = [
     "Index",
     "Mahalanobis",
     "MetricCheck",
+    "MixedEuclidean",
     "Nearest",
     "NearestTwo",
     "Neighbors",

@@ -5,29 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from nearfield._algorithms.means import Means, SparseMeans
+from nearfield._algorithms.level_means import means_of
+from nearfield._algorithms.means import SparseMeans
 from nearfield._algorithms.medians import Medians
 from nearfield._algorithms.objective import present_shares, total_cost
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.rules import Rule
+from nearfield._inputs.checks import require_finite
+from nearfield._inputs.decoding import decoded, encoded_like
 from nearfield._inputs.numbers import FLOAT64
-from nearfield._inputs.tables import dense, is_sparse
+from nearfield._inputs.tables import dense, is_sparse, match_columns, read
 from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._runtime import threads
 from nearfield._runtime.memory import require_room
 from nearfield._runtime.once import cached_property
 from nearfield._search.matrices import fill_matrix
-from nearfield._types import Array
+from nearfield._types import Array, Table
 
 _COPIES = 8  # of the centres at once: the old, the new, their sums, and the forms in which they are measured
 
 
-def require_room_for_centers(shape: tuple[int, ...], clusters: int) -> None:
-    """Centres are dense, so those of a sparse table of this shape can be far larger than it is."""
+def require_room_for_centers(records: Records, clusters: int) -> None:
+    """Centres are dense, so they can be far larger than a sparse table, or one with many levels."""
     require_room(
-        _COPIES * clusters * shape[1] * FLOAT64.itemsize,
-        f"{clusters:,} dense centres of {shape[1]:,} columns, with their working copies,",
+        _COPIES * clusters * records.center_width * FLOAT64.itemsize,
+        f"{clusters:,} dense centres of {records.center_width:,} columns, with their working copies,",
         "Use fewer clusters, drop the empty columns, or use KMedoids, whose centres stay sparse.",
     )
 
@@ -39,10 +42,11 @@ class CenterFinder:
     """Whether the rule's sums are plain ones of whole records, with each cluster's weight."""
 
     def __init__(self, records: Records) -> None:
+        records = records.for_centers
         self.records, self.measure, table = records, records.measure, records.table
         self.dtype = table.dtype if self.measure.geometry.center == "mode" else self.measure.dtype
         if self.measure.geometry.is_summed:
-            self.means = Means(records)
+            self.means = means_of(records)
             self.rule: Rule = self._sparse_means() or self.means
             self.is_summed = self.rule is self.means and not self.measure.skips_missing
         elif is_sparse(table):
@@ -55,7 +59,7 @@ class CenterFinder:
 
     def _sparse_means(self) -> Rule | None:
         table, measure = self.records.table, self.measure
-        if not is_sparse(table) or measure.skips_missing or measure.geometry.center == "place":
+        if not is_sparse(table) or measure.allows_missing or measure.geometry.center == "place":
             return None
         lengths = np.ones((table.shape[0], 1))
         if measure.geometry.center == "direction":
@@ -73,14 +77,34 @@ class CenterFinder:
     @cached_property
     def overall(self) -> Array:
         """The centre of all the records, as one row."""
-        start = dense(self.records.table[:1]).astype(self.dtype)
+        start = self.as_given(np.zeros(1, np.intp))
         return self.of_labels(np.broadcast_to(np.int32(0), self.records.count), start)
 
     def at(self, rows: Array) -> Array:
         return self.completed(self.as_given(rows))
 
     def as_given(self, rows: Array) -> Array:
-        return dense(self.records.take(rows)[:]).astype(self.dtype)
+        return self.as_centers(self.records.take(rows))
+
+    def as_centers(self, records: Table) -> Array:
+        cells, space = dense(records[:]), self.measure.geometry.one_hot
+        return (space.blends(cells) if space else cells).astype(self.dtype)
+
+    def written(self, X: Any, centers: Array) -> Any:
+        """Centres in the units of `X`, from which the records were read."""
+        space = self.measure.geometry.one_hot
+        return space.written(centers) if space else decoded(X, self.records.table, centers)
+
+    def read(self, given: Any, name: str, column_names: Any) -> Array:
+        """The reverse."""
+        (centers,), _, _ = match_columns([read(given, name)], column_names)
+        table, space = self.records.table, self.measure.geometry.one_hot
+        if space and (blends := space.read_blends(centers, name)):
+            return blends[:].astype(self.dtype)
+        if (centers := encoded_like(table, centers, name)).shape[1] != table.shape[1]:
+            raise ValueError(f"{name} must have shape (n_clusters, {table.shape[1]}); got {centers.shape}")
+        require_finite(centers, name, missing_allowed=self.measure.allows_missing)
+        return self.completed(self.as_centers(centers))
 
     def completed(self, centers: Array) -> Array:
         """A centre has every cell, so gaps take the overall centre's."""

@@ -1,14 +1,13 @@
 """A record of weight 0 is taken out before a fit and only labelled after it, so no step needs a case for it."""
 
 import contextlib
-import copy
 from typing import Any
 
 import numpy as np
 
 from nearfield._algorithms.records import Records
 from nearfield._inputs.chunked import renumbered
-from nearfield._inputs.numbers import Columns, Lazy
+from nearfield._inputs.numbers import Lazy
 from nearfield._inputs.tables import file_span, take_rows
 from nearfield._types import Array, Table
 
@@ -24,17 +23,6 @@ class _Picked(Lazy):
         return take_rows(self._table, self._rows[rows])
 
 
-def _picked(table: Table, rows: Array) -> Table:
-    if isinstance(table, np.ndarray):
-        return _Picked(table, rows)
-    picked = take_rows(table, rows)
-    if isinstance(table, Columns):  # keep what it knows of its columns, such as their levels
-        table = copy.copy(table)
-        table.columns, table.shape = picked.columns, picked.shape
-        return table
-    return picked
-
-
 class Counted:
     """`records` are those of `whole` that have weight. Weightless copies of the last one make up `least`."""
 
@@ -45,7 +33,8 @@ class Counted:
             rows = np.flatnonzero(whole.weights)
             padding = 0, max(least - len(rows), 0)
             self._rows, weights = np.pad(rows, padding, "edge"), np.pad(whole.weights[rows], padding)
-            self.records = Records(_picked(whole.table, self._rows), whole.measure, weights)
+            pick = _Picked if isinstance(whole.table, np.ndarray) else take_rows
+            self.records = Records(pick(whole.table, self._rows), whole.measure, weights)
             if file_span(whole.table):  # it streams, as the whole would
                 self.records.keeps_rows = False
 
@@ -66,5 +55,5 @@ class Counted:
         if self._rows is None:
             return own
         labels = np.empty(self.whole.count, np.intp)
-        self.whole.over_nearest(centers, lambda block, nearest, _: np.copyto(labels[block], nearest))
+        self.whole.for_centers.over_nearest(centers, lambda block, nearest, _: np.copyto(labels[block], nearest))
         return labels

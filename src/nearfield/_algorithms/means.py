@@ -138,11 +138,15 @@ def _sparse_kernel(dtype: np.dtype[Any], index: np.dtype[Any]) -> Kernel:
 
 
 class Means(Rule):
-    def __init__(self, records: Records) -> None:
-        self.records, self.measure, self.columns = records, records.measure, int(records.table.shape[1])
+    _more_sums = 0
+
+    def __init__(self, records: Records, columns: int) -> None:
+        self.records, self.measure, self.columns, self.width = records, records.measure, int(columns), int(columns)
+        """`width` is that of a centre."""
         self._of_places = self.measure.geometry.center == "place"
         self.columns += self._of_places
         self._padded = -(-self.columns // _LANES) * _LANES
+        self._own_sums = self._padded + (self._padded if self.measure.skips_missing else _LANES)
         self.by_direction = self.measure.geometry.center == "direction" or self._of_places
         self._in_rows = self.by_direction or (self.measure.is_plain and not is_sparse(records.table))
 
@@ -156,6 +160,10 @@ class Means(Rule):
             if self.by_direction
             else as_rows(given, self.measure.dtype)
         )
+
+    def points(self, block: slice) -> Array:
+        """Rows of a centre's width, whose mean is the centre."""
+        return self.averaged(block) * self.measure.geometry.unweighting
 
     def _pieces(self, block: slice) -> list[slice]:
         """A block of sparse rows is cut by its stored cells, so it is made dense only a piece at a time."""
@@ -171,7 +179,7 @@ class Means(Rule):
         return origins
 
     def _sums(self, origins: Array) -> Array:
-        return aligned_zeros(len(origins), self._padded + (self._padded if self.measure.skips_missing else _LANES))
+        return aligned_zeros(len(origins), self._own_sums + -(-self._more_sums // _LANES) * _LANES)
 
     def partial(self, block: slice, labels: Array, origins: Array, rows: Rows | None = None) -> Array:
         sums, add = self._sums(origins), _hard_kernel(self.measure.skips_missing, self.measure.dtype, labels.dtype)
@@ -207,7 +215,7 @@ class Means(Rule):
         return (moved + offsets).astype(old.dtype)
 
     def weights_in(self, sums: Array) -> Array:
-        return sums[:, self._padded :].max(axis=1)
+        return sums[:, self._padded : self._own_sums].max(axis=1)
 
     def from_directions(self, means: Array, old: Array) -> Array:
         """Where unit rows cancel, any direction is as good as another, so the old one stays."""

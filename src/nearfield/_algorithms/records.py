@@ -42,6 +42,19 @@ class Records:
         return Searched(self.table, self.measure)
 
     @property
+    def for_centers(self) -> "Records":
+        """The same records, with a measure that takes their means too."""
+        if self.measure.for_centers is self.measure:
+            return self
+        same = copy.copy(self)
+        same.measure, same.searched = self.measure.for_centers, Searched(self.table, self.measure.for_centers)
+        return same
+
+    @property
+    def center_width(self) -> int:
+        return int(space.width if (space := self.measure.geometry.one_hot) else self.table.shape[1])
+
+    @property
     def all_rows(self) -> Rows:
         return self.searched.rows
 
@@ -87,7 +100,11 @@ class Records:
             self.all_rows  # noqa: B018  (once, here, rather than on each thread)
         if not measure.fuses(self.count, other_count):
             row_bytes += min(other_count, 1 << 14) * measure.dtype.itemsize
-        return row_blocks(self.count, (other_count + 8) * measure.pair_ns + measure.row_ns, row_bytes, threads=4)
+        blocks = row_blocks(self.count, (other_count + 8) * measure.pair_ns + measure.row_ns, row_bytes, threads=4)
+        # A block's sums are as large as the centres. With many levels, it takes a long block to repay them.
+        if (size := self.center_width) > blocks[0].stop and measure.geometry.one_hot:
+            return [slice(at, min(at + size, self.count)) for at in range(0, self.count, size)]
+        return blocks
 
     def run(self, task: Any, blocks: list[Any]) -> list[Any]:
         return threads.run(task, blocks, self.measure.parallel)
@@ -180,7 +197,9 @@ class Records:
         sample = self.take(np.unique(np.linspace(0, self.count - 1, 15).astype(np.intp)))
         points_of = self.measure.for_dense.coordinates(dense(sample[:]))
         points = allocate(
-            self.table.shape, np.dtype(np.float64), "Ward linkage needs dense rows; average linkage does not."
+            (self.count, self.center_width),
+            np.dtype(np.float64),
+            "Ward linkage needs dense rows; average linkage does not.",
         )
         for block in row_blocks(self.count, 0, points[:1].nbytes):
             points[block] = points_of(dense(self.table[block]))

@@ -61,7 +61,7 @@ class Index(Stored):
         if not (count := count_records(rows)):
             raise ValueError("Y must have at least one row")
         self._held = Held(rows, *learn_metric(rows, metric, params, sample_weights(None, count)))
-        require_finite(self._held.table, "Y", missing_allowed=self._held.skips_missing)
+        require_finite(self._held.table, "Y", missing_allowed=self._held.allows_missing)
 
     @classmethod
     def _of(cls, held: Held) -> "Index":

@@ -40,7 +40,8 @@ class Chunk(NamedTuple):
 def _local(metric: Any, cells: Array, weights: Array | None) -> Counted:
     """Of cells that have been checked."""
     (name, params), own = metric, sample_weights(None, len(cells)) if weights is None else weights
-    counted = Counted(Records(cells, bind((cells,), ("X",), name, params, Purpose.RANK)[2], own))
+    table, _, measure = bind((cells,), ("X",), name, params, Purpose.RANK)
+    counted = Counted(Records(table, measure, own))
     counted.records.keeps_rows, counted.records.heaviest = False, 1  # a task makes one pass; all chunks share one unit
     return counted
 
@@ -113,16 +114,16 @@ class _Sample(NamedTuple):
     """For the next draw from it, so that no draw depends on the order in which tasks run."""
 
 
-def _thinned(share: float, clusters: int, records: Records, counted: int, seed: int) -> _Sample:
+def _thinned(share: float, clusters: int, cells: Array, records: Records, counted: int, seed: int) -> _Sample:
     """The records if they are few, and else a sample for a `share` of those that they stand for."""
     size = max(math.ceil(share * counted), _LEAST_DRAWN, _LEAST_PER_CLUSTER * clusters)
     if records.count <= size:
-        return _Sample(records.table[:], records.weights, counted, seed)
+        return _Sample(cells, records.weights, counted, seed)
     random = np.random.RandomState(seed)
     rows, factors = priority_sample(
         importances(records, clusters, records.measure.geometry.squares, random), size, random
     )
-    return _Sample(records.take(rows), records.weights[rows] * factors, counted, random.randint(1 << 31))
+    return _Sample(cells[rows], records.weights[rows] * factors, counted, random.randint(1 << 31))
 
 
 def _draw(metric: Any, cells: Array, weights: Array | None, first_row: int, thin: Any, seed: int) -> _Sample:
@@ -131,16 +132,15 @@ def _draw(metric: Any, cells: Array, weights: Array | None, first_row: int, thin
     if weights is not None and not weights.any():
         return _Sample(cells[:0], weights[:0], 0, seed)
     records = whole if weights is None else Counted(whole.weighted(weights)).records
-    return thin(records, records.count, seed)
+    return thin(cells if weights is None else cells[weights > 0], records, records.count, seed)
 
 
 def _pooled(metric: Any, thin: Any, *parts: _Sample) -> _Sample:
     cells, weights, counts, seeds = zip(*parts, strict=True)
     if not any(counts):
         return parts[0]
-    return thin(
-        read_records(np.concatenate(cells), metric[0], metric[1], np.concatenate(weights)), sum(counts), seeds[0]
-    )
+    joined = np.concatenate(cells)
+    return thin(joined, read_records(joined, metric[0], metric[1], np.concatenate(weights)), sum(counts), seeds[0])
 
 
 def drawn_sample(chunks: list[Chunk], size: int, clusters: int, random: np.random.RandomState) -> tuple[Array, Array]:

@@ -26,6 +26,8 @@ class Geometry:
     """For "median or mode", which columns have nothing between two values, so that the lower median is taken."""
     column_weights: Any = None
     """For a metric that skips missing cells."""
+    one_hot: Any = None
+    """The `OneHot` space, if a centre holds levels' shares and so is wider than a record."""
 
     @property
     def is_summed(self) -> bool:

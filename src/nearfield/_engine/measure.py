@@ -20,6 +20,7 @@ class Measure:
     symmetric = True
     geometry = Geometry()
     skips_missing = False
+    fills_missing = False
     is_plain = False
     """Whether working rows are just the records in the working dtype."""
     parallel = True
@@ -35,6 +36,15 @@ class Measure:
         self.for_dense = self
         """The same measure for dense tables on both sides."""
         self.adapts = type(self).against is not Measure.against
+
+    @property
+    def allows_missing(self) -> bool:
+        return self.skips_missing or self.fills_missing
+
+    @property
+    def for_centers(self) -> "Measure":
+        """The same measure, for rows that may be means of records too."""
+        return self
 
     def is_short(self, records: int, others: int) -> bool:
         """Whether a job is best done in one piece, on the calling thread."""

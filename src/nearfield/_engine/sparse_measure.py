@@ -29,6 +29,7 @@ class Densified(Measure):
         self.pair_ns, self.parallel = inner.pair_ns, inner.parallel
         self.symmetric, self.undefined, self.skips_missing = inner.symmetric, inner.undefined, inner.skips_missing
         self.geometry, self.for_dense, self.signed_name = inner.geometry, inner, inner.signed_name
+        self.fills_missing = inner.fills_missing
         self._height = max(1, tuning.RESIDENT_BYTES // 8 // max(8 * columns, 1))
 
     def rows(self, block: Any, packed: bool = False) -> Rows:

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._inputs.columns import CATEGORY, NUMBER, RANK
 from nearfield._inputs.decoding import count_records
-from nearfield._inputs.numbers import Lazy, real_array
+from nearfield._inputs.mixed import Coding, as_mixed, codings_of, read_training
+from nearfield._inputs.numbers import FLOAT64, Lazy, real_array
 from nearfield._inputs.tables import file_span, is_dask
 from nearfield._types import Array
 
@@ -91,8 +93,8 @@ def rows_from(**first_rows: int) -> contextlib.AbstractContextManager[None]:
     return renumbered(**{name: functools.partial(operator.add, first) for name, first in first_rows.items()})
 
 
-def _on_blocks(function: Callable[..., Any], size: int, chunk: Array, weights: Array | None) -> list[Any]:
-    starts = range(0, len(chunk), size)
+def _on_blocks(function: Callable[..., Any], size: int, read: Any, chunk: Array, weights: Array | None) -> list[Any]:
+    starts, chunk = range(0, len(chunk), size), read(chunk)
     return [function(chunk[at : at + size], None if weights is None else weights[at : at + size]) for at in starts]
 
 
@@ -101,10 +103,12 @@ class Chunked(Lazy):
 
     def __init__(self, given: Any, name: str) -> None:
         self.array = whole_rows(given, name)
-        self.shape, self.dtype = self.array.shape, real_array(np.empty(0, self.array.dtype), name).dtype
+        self.shape, self.dtype = self.array.shape, self.array.dtype if self.array.dtype.kind in "biuf" else FLOAT64
+
+        self._read: Callable[[Array], Any] = functools.partial(real_array, name=name)
 
     def __getitem__(self, rows: Any) -> Array:
-        return np.asarray(self.array[rows].compute())
+        return self._read(np.asarray(self.array[rows].compute()))[:]
 
     def map_blocks(self, function: Callable[..., Any], size: int, weights: Any) -> list[Any]:
         import dask
@@ -117,6 +121,36 @@ class Chunked(Lazy):
             else delayed_chunks(da.asarray(weights).rechunk(array.chunks[:1]))
         )
         tasks = [
-            dask.delayed(_on_blocks)(function, size, *each) for each in zip(delayed_chunks(array), own, strict=True)
+            dask.delayed(_on_blocks)(function, size, self._read, *each)
+            for each in zip(delayed_chunks(array), own, strict=True)
         ]
         return [result for results in dask.compute(*tasks) for result in results]
+
+
+def _codings_in(declared: dict[int, Any], chunk: Array) -> list[Coding]:
+    return codings_of(read_training(chunk, declared))
+
+
+def _in_codes(codings: list[Coding], chunk: Array) -> Any:
+    return as_mixed([chunk], ["X"], codings)[0]
+
+
+class Coded(Chunked):
+    """The same as numbers and codes. If there are categories, a pass finds their levels."""
+
+    def __init__(self, table: Chunked, declared: dict[int, Any]) -> None:
+        import dask
+
+        super().__init__(table.array, "X")
+        self.codings = codings_of(table)
+        if declared or table.array.dtype.kind not in "biuf":
+            found = dask.compute(*(dask.delayed(_codings_in)(declared, chunk) for chunk in delayed_chunks(self.array)))
+            self.codings, self.dtype = list(map(_joined, zip(*found, strict=True))), FLOAT64
+        self._read = functools.partial(_in_codes, self.codings)
+
+
+def _joined(codings: tuple[Coding, ...]) -> Coding:
+    """One column's, from those of the chunks. A chunk in which it is missing throughout takes it for numbers."""
+    kind = next((kind for kind, _ in codings if kind != NUMBER), NUMBER)
+    levels = dict.fromkeys(level for _, own in codings for level in own or ())
+    return (CATEGORY, {level: code for code, level in enumerate(levels)}) if kind in (CATEGORY, RANK) else (kind, None)

@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -117,6 +117,25 @@ class Column:
     def undeclared(self) -> "Column":
         """The same cells, to be judged by what they are."""
         return Column(self._cells, self.title, self._positions)
+
+    def mappings(self) -> dict[int, Mapping[Any, Any]]:
+        """The cells that are dicts, by row."""
+        cells = self._cells if self._cells.dtype.kind == "O" and self._positions is None else ()
+        if not any(issubclass(kind, Mapping) for kind in set(map(type, cells))):
+            return {}
+        return {row: cell for row, cell in enumerate(cells) if isinstance(cell, Mapping)}
+
+    def without(self, rows: list[int]) -> "Column":
+        """The same objects, with these rows missing."""
+        cells = self._cells.copy()
+        cells[rows] = None
+        return Column(cells, self.title)
+
+    def taken(self, rows: Array) -> "Column":
+        cells, positions = (
+            (self._cells[rows], None) if self._positions is None else (self._cells, self._positions[rows])
+        )
+        return Column(cells, self.title, positions, self._declared)
 
     def _by_row(self, values: Array) -> Array:
         """From one value for each cell to one for each row."""

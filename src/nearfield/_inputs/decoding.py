@@ -1,13 +1,12 @@
 """Between centres as the kernels hold them and centres as the user would write them."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 from nearfield._inputs.columns import as_written
 from nearfield._inputs.frames import Frame
 from nearfield._inputs.labels import as_labels
 from nearfield._inputs.mixed import Mixed, as_mixed, is_all_numbers
-from nearfield._inputs.tables import Sets, Words, as_numbers, dense, match_columns, read, take_rows
+from nearfield._inputs.tables import Sets, Words, as_numbers, dense, read, take_rows
 from nearfield._types import Array, Table
 
 
@@ -26,9 +25,8 @@ def given_rows(given: Any, rows: Array) -> Any:
     return take_rows(table, rows)
 
 
-def encoded_like(table: Table, given: Any, name: str, column_names: Sequence[Hashable] | None) -> Array:
-    """Centres as the user wrote them, in the numbers of `table`."""
-    (centers,), _, _ = match_columns([read(given, name)], None if column_names is None else tuple(column_names))
+def encoded_like(table: Table, centers: Any, name: str) -> Array:
+    """Centres as the user wrote them, once `read`, in the numbers of `table`."""
     if isinstance(table, Mixed):
         return as_mixed([centers], [name], table.codings)[0][:]
     return dense((as_labels([centers], [name])[0] if isinstance(centers, Words) else as_numbers(centers, name))[:])

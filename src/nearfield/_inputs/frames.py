@@ -150,3 +150,23 @@ def stands_for(label: Hashable, names: Sequence[Hashable]) -> list[int]:
     return exact or [
         at for at, name in enumerate(names) if isinstance(name, str) and name.rpartition("[")[0] == label != ""
     ]
+
+
+def column_positions(listed: Any, names: tuple[Hashable, ...] | None, count: int, argument: str) -> list[Any]:
+    """Of the columns that an argument lists by name, by position or as a mask."""
+    known: dict[Any, int] = {at: at for at in range(count)} | {name: at for at, name in enumerate(names or ())}
+    is_one = not np.iterable(listed) or isinstance(listed, str) or (isinstance(listed, tuple) and listed in known)
+    columns = [] if listed is None else [listed] if is_one else list(listed)
+    if columns and all(isinstance(column, bool | np.bool_) for column in columns):
+        if len(columns) != count:
+            raise ValueError(f"as a mask, {argument} must have {count} values; got {len(columns)}")
+        labels = labels_of(listed, names) if names else None
+        columns = [
+            label for label, is_listed in zip(labels or names or range(count), columns, strict=True) if is_listed
+        ]
+    columns = [
+        each for column in columns for each in [(names or ())[at] for at in stands_for(column, names or ())] or [column]
+    ]
+    if stray := [column for column in columns if column not in known]:
+        raise ValueError(f"{argument} must list columns of X; {stray[0]!r} is not one")
+    return [known[column] for column in columns]

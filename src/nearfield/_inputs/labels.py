@@ -104,3 +104,12 @@ def as_members(tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
     return [
         type(rows)((rows.data, rows.indices, rows.indptr), shape=(rows.shape[0], len(elements))) for rows in encoded
     ]
+
+
+def cluster_members(labels: Any, count: int, noise: Any) -> list[tuple[Any, Array]]:
+    """Each cluster's label and rows, in the order of the labels."""
+    codes, given = cluster_codes(labels, count, noise), np.asarray(labels, object if isinstance(labels, list) else None)
+    order = codes.argsort(kind="stable")
+    members = [rows for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if codes[rows[0]] >= 0]
+    groups = zip(given[[rows[0] for rows in members]].tolist(), members, strict=True)
+    return sorted(groups, key=lambda group: (isinstance(group[0], str), group[0]))

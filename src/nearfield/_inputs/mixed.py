@@ -1,6 +1,7 @@
 """Tables of numbers, ranks, time and categories, as numbers. All sides share one encoding."""
 
-from collections.abc import Hashable, Sequence
+import numbers
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,26 @@ class Mixed(Columns):
         self.codings = list(codings)
 
 
+class Blends(Mixed):
+    """Rows in which a category holds each level's share. Its blocks are wider than its `shape` says; see `OneHot`."""
+
+    def __init__(self, blends: Array, codings: Sequence[Coding]) -> None:
+        self.columns, self.codings, self.shape, self.dtype = (
+            [blends],
+            list(codings),
+            (len(blends), len(codings)),
+            blends.dtype,
+        )
+
+    def __getitem__(self, rows: Any) -> Array:
+        return self.columns[0][rows]
+
+    def taken(self, rows: Array) -> Table:
+        return Blends(self[rows], self.codings)
+
+
 def codings_of(table: Table) -> list[Coding]:
-    if isinstance(table, Mixed):
+    if hasattr(table, "codings"):
         return table.codings
     require_room(_COLUMN_BYTES * table.shape[1], f"the ranges of {table.shape[1]:,} columns", "Drop the empty ones.")
     return [(NUMBER, None)] * table.shape[1]
@@ -113,7 +132,12 @@ def _encoded(columns: Sequence[Column], coding: Coding) -> tuple[list[Array], Co
     codes = [column.codes(levels) for column in columns]
     if kind != RANK:
         return codes, (kind, levels)
-    # A new level has no place in the order, so it goes farther from every other than the ends are apart.
+    listed: list[Any] = list(levels)
+    are_numbers = len(listed) > len(known) > 0 and all(isinstance(level, numbers.Real) for level in listed)
+    if are_numbers and (old := listed[: len(known)]) == sorted(old):  # a new number lies among its neighbours
+        places = np.append(np.interp(listed, old, list(known.values())), np.nan)
+        return [places[np.nan_to_num(each, nan=-1).astype(np.intp)] for each in codes], coding
+    # Any other new level has no place in the order, so it goes farther from every other than the ends are apart.
     far = -len(known) - 1
     levels = {level: code if code < len(known) else code * far for level, code in levels.items()}
     return [np.where(each < len(known), each, each * far) for each in codes], (kind, levels)
@@ -128,6 +152,23 @@ def as_mixed(tables: Sequence[Any], names: Sequence[str], fitted: Sequence[Codin
     require_same_width(tables, names)
     if fitted is not None and len(fitted) != tables[0].shape[1]:
         raise ValueError(f"the metric has {len(fitted)} columns, but the records have {tables[0].shape[1]}")
-    by_place = list(zip(*map(columns_of, tables, names), strict=True))
+    return coded_columns(list(map(columns_of, tables, names)), fitted, [table.shape[0] for table in tables])
+
+
+def coded_columns(
+    tables: Sequence[Sequence[Column]], fitted: Sequence[Coding] | None, counts: Sequence[int]
+) -> list[Table]:
+    by_place = list(zip(*tables, strict=True))
     encoded, codings = zip(*map(_encoded, by_place, fitted or map(_learned_coding, by_place)), strict=True)
-    return [Mixed(columns, table.shape[0], codings) for table, *columns in zip(tables, *encoded, strict=True)]
+    return [Mixed(columns, count, codings) for count, *columns in zip(counts, *encoded, strict=True)]
+
+
+def read_training(given: Any, declared: Mapping[int, str | Coding]) -> Table:
+    """`as_mixed`, where some columns are `declared` to be categories, or to have a coding."""
+    if not declared or isinstance(given, Words | Sets):
+        return as_mixed([given], ["X"])[0]
+    columns = columns_of(given, "X")
+    codings: list[Any] = [declared.get(at) or _learned_coding([column]) for at, column in enumerate(columns)]
+    return coded_columns(
+        [columns], [(CATEGORY, {}) if each == CATEGORY else each for each in codings], [given.shape[0]]
+    )[0]

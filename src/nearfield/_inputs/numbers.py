@@ -1,5 +1,6 @@
 """Tables of numbers: missing cells as NaN, the working dtype, and integers too long for a float64."""
 
+import copy
 import functools
 import math
 import numbers
@@ -64,7 +65,7 @@ def real_array(values: Array, name: str) -> Array:
         )
     raise TypeError(
         f"{name} must hold real numbers, but holds {held}. For a table that mixes numbers with categories or dates, "
-        "use metric='gower' or a fitted Gower; for categories alone, 'hamming'."
+        "use metric='mixed' or 'gower'; for categories alone, 'hamming'."
     )
 
 
@@ -183,3 +184,9 @@ class Columns(Lazy):
         for target, column in zip(block, self.columns, strict=True):
             target[:] = column[rows]
         return block.T
+
+    def taken(self, rows: Array) -> Table:
+        """Some rows, with all else that it knows of its columns."""
+        same = copy.copy(self)
+        same.columns, same.shape = [column[rows] for column in self.columns], (len(rows), self.shape[1])
+        return same

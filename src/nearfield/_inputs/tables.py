@@ -152,7 +152,7 @@ def dense(block: Any) -> Array:
 
 def take_rows(table: Table, rows: Array) -> Table:
     if isinstance(table, Columns):
-        return Columns([column[rows] for column in table.columns], len(rows))
+        return table.taken(rows)
     if isinstance(table, np.ndarray):
         require_room(len(rows) * table[:1].nbytes, f"{len(rows):,} of the records, copied,", "Use a sample of them.")
     # take() would copy any other array whole.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import real_values, require_finite
 from nearfield._inputs.frames import is_numbering, labels_of, names_of, stands_for
-from nearfield._inputs.mixed import as_mixed
+from nearfield._inputs.mixed import Coding, as_mixed
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, read
 from nearfield._runtime.once import cached_property
@@ -56,15 +56,21 @@ class Setting:
 
     def by_column(self, given: Any, name: str, dimensions: int = 1) -> Array:
         """A parameter with one value per column, or per pair of columns. Labels, if any, are matched by name."""
-        values = real_values(given, name)
+        labels = tuple(given) if isinstance(given, Mapping) else labels_of(given, self.names) if self.names else None
+        values = real_values(list(given.values()) if isinstance(given, Mapping) else given, name)
         if dimensions == 2 and values.size == 1:
             values = values.reshape(1, 1)
-        labels = labels_of(given, self.names) if self.names else None
-        if labels and self.names and values.ndim == dimensions == 1 and len(labels) < self.columns:
+        if labels is not None and values.ndim == dimensions == 1 and set(labels) != set(self.names or ()):
+            if not self.names:
+                raise TypeError(f"{name} names columns, but the records have no column names. Pass a list.")
             places = [stands_for(label, self.names) for label in labels]
-            values, labels = (
-                values.repeat(list(map(len, places))),
-                tuple(self.names[at] for own in places for at in own),
+            named = np.full(self.columns, 1.0 if name == "w" else np.nan)
+            named[[at for own in places for at in own]] = values.repeat(list(map(len, places)))
+            if all(places) and not np.isnan(named).any():
+                return named
+            raise ValueError(
+                f"the labels of {name} must be {'among ' * (name == 'w')}the column names {list(self.names)[:10]}; "
+                f"got {list(labels)[:10]}"
             )
         if values.shape != (self.columns,) * dimensions:
             raise ValueError(
@@ -170,6 +176,10 @@ class Metric:
 
     def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
         return read_numbers(tables, names)
+
+    def _read_like(self, tables: Sequence[Any], names: Sequence[str], codings: Sequence[Coding]) -> list[Table]:
+        """In the codes of a table that has been read."""
+        return as_mixed(tables, names, codings)
 
     def _reordered(self, order: list[int]) -> "Metric":
         """Of a metric that has `column_names`: the same with its columns in this order."""

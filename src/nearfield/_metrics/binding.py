@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from nearfield._engine.measure import Measure
 from nearfield._engine.sparse_measure import for_tables
+from nearfield._inputs.mixed import Mixed
 from nearfield._inputs.numbers import working_dtype
 from nearfield._inputs.tables import Sets, match_columns, read, require_same_width
 from nearfield._metrics.base import Metric, Purpose, Setting
@@ -43,7 +44,7 @@ def measure_for(
     """For tables that have been read. It has not yet looked at their values."""
     records, others = tables[0], tables[-1]
     fingerprint = _fingerprint(parameters)
-    key = records.dtype, others.dtype, records.shape[1], purpose, result, fingerprint
+    key = records.dtype, others.dtype, records.shape[1], purpose, result, fingerprint, isinstance(records, Mixed)
     reusable = fingerprint is not None and not reordered and (not column_names or isinstance(column_names[0], str))
     measure = metric._measures.get(key) if reusable else None
     if measure is None:
@@ -104,7 +105,7 @@ def shortcut(
         count, columns = records.shape
         other_count, other_columns = others.shape
         fingerprint = _fingerprint(parameters) if parameters else ()
-        measure = metric._measures.get((records.dtype, others.dtype, columns, purpose, result, fingerprint))
+        measure = metric._measures.get((records.dtype, others.dtype, columns, purpose, result, fingerprint, False))
         if measure and columns == other_columns and measure.is_short(count, other_count):
             if measure.adapts:
                 measure = measure.against(records, others)

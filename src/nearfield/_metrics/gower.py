@@ -1,9 +1,12 @@
 """Gower's (1971) metric for mixed columns."""
 
+import dataclasses
 import functools
-from collections.abc import Hashable, Sequence
+import numbers
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,15 +15,16 @@ from nearfield._engine.formula import Formula, Given, Traits
 from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import require_finite, sample_weights
-from nearfield._inputs.columns import CATEGORY, RANK, is_period
+from nearfield._inputs.columns import CATEGORY, NUMBER, RANK, Column, Levels, is_period, object_array
 from nearfield._inputs.decoding import given_rows
-from nearfield._inputs.frames import labels_of, names_of, stands_for
-from nearfield._inputs.mixed import UNCHECKED, Coding, as_mixed, codings_of
-from nearfield._inputs.numbers import exact_dtype, map_blocks
+from nearfield._inputs.frames import column_positions, names_of
+from nearfield._inputs.mixed import UNCHECKED, Coding, as_mixed, codings_of, columns_of, read_training
+from nearfield._inputs.numbers import FLOAT64, exact_dtype, map_blocks
 from nearfield._inputs.tables import dense, read
-from nearfield._metrics.base import Binder, Estimated, Metric, Named, Setting
+from nearfield._metrics.base import Binder, Estimated, Named, Purpose, Setting
+from nearfield._metrics.for_tables import ForTables
 from nearfield._metrics.incomplete import AXIOMS, is_present, marks, skipping_measure
-from nearfield._metrics.storage import Stored
+from nearfield._search.matrices import fill_paired
 from nearfield._types import Array, Table
 
 
@@ -33,14 +37,14 @@ class GowerMean(Formula):
     skips_missing = True
     totals = 2
     cost = 4
-    per_column = "scale", "cap", "w"
+    per_column: ClassVar[tuple[str, ...]] = "scale", "cap", "w"
 
     @property
     def extras(self) -> int:  # type: ignore[override]
         return int(self.marked)
 
     def spreads(self, parameters: Array) -> tuple[Any, Any]:
-        scale, cap, w = parameters.reshape(3, -1)
+        scale, cap, w = parameters.reshape(len(self.per_column), -1)[:3]
         return scale * w, np.where(w > 0, cap, 0) * w
 
     def term(self, x: Any, y: Any, given: Given) -> Any:
@@ -49,6 +53,21 @@ class GowerMean(Formula):
 
     def finish(self, total: Any, given: Given) -> Any:
         return total[0] / total[1] + marks(given)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AsymmetricGowerMean(GowerMean):
+    """A column in which both cells equal its `absent` is skipped. That is NaN for most."""
+
+    per_column = (*GowerMean.per_column, "absent")
+
+    @property
+    def floor(self) -> Formula:
+        return GowerMean(marked=self.marked, split=self.split)
+
+    def term(self, x: Any, y: Any, given: Given) -> Any:
+        size, weight = super().term(x, y, given)
+        return size, where((x - y == 0) & (x == given.absent), 0, weight)
 
 
 def _extremes(block: Any, weights: None, exact: Any) -> tuple[Array, Array]:
@@ -69,44 +88,45 @@ def column_ranges(tables: Sequence[Table], categorical: Sequence[bool]) -> Array
     return 2 * halves.astype(np.float64)
 
 
-def gower_measure(ranges: Array, kinds: Sequence[str], setting: Setting, w: Any = None) -> Measure:
+def gower_measure(
+    ranges: Array, kinds: Sequence[str], setting: Setting, w: Any = None, asymmetric: Array | None = None
+) -> Measure:
     """A column with no range is compared for equality."""
     huge = float(np.finfo(setting.dtype).max)
     scale = np.minimum(np.divide(1, ranges, out=np.full_like(ranges, huge), where=ranges > 1 / huge), huge)
     weights = np.ones(setting.columns) if w is None else setting.weights(w, relative=True)
     is_rank, is_counted = (np.array(list(map(test, kinds)), bool) for test in (RANK.__eq__, is_period))
+    parameters = [*scale, *np.where((ranges == 0) | is_rank, 1, np.inf), *weights]
+    if asymmetric is not None and asymmetric.any():  # no median or mode minimises this
+        cause, absent = ", but for asymmetric ones that are 0 in both", np.where(asymmetric, 0, np.nan)
+        return skipping_measure(AsymmetricGowerMean, setting, Geometry(), [*parameters, *absent], cause)
     geometry = Geometry(
         "median or mode", categories=ranges == 0, whole_steps=is_rank | is_counted, column_weights=weights
     )
-    caps = np.where((ranges == 0) | is_rank, 1, np.inf)
-    return skipping_measure(GowerMean, setting, geometry, [*scale, *caps, *weights])
+    return skipping_measure(GowerMean, setting, geometry, parameters)
 
 
-def _positions(listed: Any, names: tuple[Hashable, ...] | None, count: int) -> list[Any]:
-    known: dict[Any, int] = {at: at for at in range(count)} | {name: at for at, name in enumerate(names or ())}
-    is_one = not np.iterable(listed) or isinstance(listed, str) or (isinstance(listed, tuple) and listed in known)
-    columns = [] if listed is None else [listed] if is_one else list(listed)
-    if columns and all(isinstance(column, bool | np.bool_) for column in columns):
-        if len(columns) != count:
-            raise ValueError(f"as a mask, categorical must have {count} values; got {len(columns)}")
-        labels = labels_of(listed, names) if names else None
-        columns = [
-            label for label, is_listed in zip(labels or names or range(count), columns, strict=True) if is_listed
-        ]
-    columns = [
-        each for column in columns for each in [(names or ())[at] for at in stands_for(column, names or ())] or [column]
-    ]
-    if stray := [column for column in columns if column not in known]:
-        raise ValueError(f"categorical must list columns of X; {stray[0]!r} is not one")
-    return [known[column] for column in columns]
+def _in_order(column: Column, order: Any) -> Coding:
+    """An ordinal column's coding, from the order that was given, or else from its type."""
+    found: Levels = {}
+    column.codes(found)
+    if order is None and (order := column.order) is None:
+        if column.kind == CATEGORY and not all(isinstance(level, numbers.Real) for level in found):
+            raise TypeError(f"{column.title} has no order. Pass ordinal as a dict of the levels, in order, by column.")
+        order = sorted(found, key=lambda level: getattr(level, "mid", level))
+    levels: Levels = {}
+    Column(object_array(list(order)), "ordinal").codes(levels)
+    if stray := [level for level in found if level not in levels]:
+        raise ValueError(f"ordinal gives {stray[0]!r} no place in the order of {column.title}")
+    return RANK, levels
 
 
-class Gower(Stored, Metric):
+class Gower(ForTables):
     """Gower's distance for numbers, categories and missing cells together. Make one with `Gower.fit`.
 
     It is the mean, over the columns present in both records, of ``|x - y| / range`` for a number, a time or the
-    place in an ordered category, and of ``x != y`` for any other category. It takes column weights `w`. A number
-    outside the training range can take a column past 1, and a level that was not in training is at 1 from every other.
+    place in an ordered category, and of ``x != y`` for any other category. That is R's `daisy`. A number outside the
+    training range can take a column past 1, and a level that was not in training is at 1 from every other.
 
     Examples
     --------
@@ -118,8 +138,8 @@ class Gower(Stored, Metric):
 
     __module__ = "nearfield"
     name = "gower"
-    parameters = ("w",)
-    is_for_mixed_tables = True
+    _by_column = "_ranges", "_asymmetric"
+    _asymmetric: Array | None = None
 
     def __init__(self, ranges: Array, codings: list[Coding], column_names: tuple[Hashable, ...] | None) -> None:
         self._ranges, self._codings, self.column_names = ranges, codings, column_names
@@ -128,7 +148,16 @@ class Gower(Stored, Metric):
         self._codings = [(UNCHECKED if levels is None else CATEGORY, levels) for levels in vars(self).pop("_levels")]
 
     @classmethod
-    def fit(cls, X: Any, *, categorical: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        cls,
+        X: Any,
+        *,
+        categorical: Any = None,
+        ordinal: Any = None,
+        asymmetric: Any = None,
+        w: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
         """Learn each column's range or levels from training records.
 
         Parameters
@@ -138,43 +167,83 @@ class Gower(Stored, Metric):
             equality, and so is a column that has only one value. :doc:`/metrics` lists the types.
         categorical : column names, positions or a boolean mask, optional
             More columns to compare for equality, such as integer codes.
+        ordinal : the same, or a dict of the levels in order by column, optional
+            More columns in which only the order counts: numbers give way to their places among the distinct ones.
+        asymmetric : column names, positions or a boolean mask, optional
+            Columns of booleans, or of 0 and 1, that are skipped where both records have 0, as in Jaccard's distance.
+        w : array_like, dict or Series, optional
+            Each column's weight. Columns that it does not name weigh 1.
         sample_weight : array_like of shape (records,), optional
             Records with a weight of 0 do not count.
         """
         given, names = read(X, "X"), names_of(X)
         if not getattr(given, "shape", (0,))[0]:
             raise ValueError("X must be a table with at least one record")
-        positions = _positions(categorical, names, given.shape[1])
-        (table,) = as_mixed([given], ["X"])
+        arguments = {"categorical": categorical, "ordinal": ordinal, "asymmetric": asymmetric}
+        equal, ranked, flags = (column_positions(each, names, given.shape[1], name) for name, each in arguments.items())
+        if twice := [at for at, count in Counter([*set(equal), *set(ranked), *set(flags)]).items() if count > 1]:
+            raise ValueError(
+                f"column {(names or range(given.shape[1]))[twice[0]]!r} is listed as two kinds; choose one"
+            )
+        weights = sample_weights(sample_weight, given.shape[0])
+        orders = ordinal.values() if isinstance(ordinal, Mapping) else [None] * len(ranked)
+        columns = columns_of(given, "X") if ranked else []
+        counted = [column.taken(weights > 0) for column in columns]
+        table = read_training(
+            given, {at: _in_order(counted[at], order) for at, order in zip(ranked, orders, strict=True)}
+        )
         require_finite(table, "X", missing_allowed=True)
-        codings = codings_of(table)
-        is_category = [kind == CATEGORY or at in positions for at, (kind, _) in enumerate(codings)]
-        if not (
-            weights := sample_weights(sample_weight, table.shape[0])
-        ).all():  # the order in which levels appear breaks ties between modes
+        codings, cells = codings_of(table), dense(table[:][:, flags]) if flags else None
+        for at, column in zip(flags, () if cells is None else cells.T, strict=True):
+            if codings[at][0] != NUMBER or not np.isin(column[column == column], (0, 1)).all():
+                raise ValueError(
+                    f"asymmetric column {(names or range(len(codings)))[at]!r} must hold booleans, or 0 and 1"
+                )
+        is_category = [kind == CATEGORY or at in equal or at in flags for at, (kind, _) in enumerate(codings)]
+        if not weights.all():  # the order in which levels appear breaks ties between modes
             fresh = [(kind, {} if kind == CATEGORY else levels) for kind, levels in codings]
             (table,) = as_mixed([read(given_rows(given, np.flatnonzero(weights)), "X")], ["X"], fresh)
             codings = codings_of(table)
-        return cls(column_ranges([table], is_category), codings, names)
+        metric = cls(column_ranges([table], is_category), codings, names)
+        metric._asymmetric = np.isin(range(len(codings)), flags) if flags else None
+        return metric._weighted(w)
 
     @property
     def ranges(self) -> Array:
         """Each column's range; 0 where cells are compared for equality."""
         return np.array(self._ranges)
 
-    def _reordered(self, order: list[int]) -> Self:
-        names = self.column_names or ()
-        return type(self)(self._ranges[order], [self._codings[at] for at in order], tuple(names[at] for at in order))
-
-    def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:
-        return as_mixed(tables, names, self._codings)
-
     def _bind(self, setting: Setting, w: Any = None, **none: Any) -> Measure:
-        setting.require_fitted_order(self, len(self._ranges))
-        return gower_measure(self._ranges, [kind for kind, _ in self._codings], setting, w)
+        kinds, weights = [kind for kind, _ in self._codings], self._weights_for(setting, w)
+        return gower_measure(
+            self._ranges, kinds, dataclasses.replace(setting, reordered=False), weights, self._asymmetric
+        )
 
-    def __repr__(self) -> str:
-        return f"Gower(<{len(self._ranges)} columns>)"
+    def column_shares(self, X: Any) -> dict[Hashable, float]:
+        """Each column's share of the mean distance between these records, by its name or else its position.
+
+        Of more than 1,000 records, half a million pairs stand for all.
+        """
+        cells = dense(self._records_of(X)[:])
+        pairs = (
+            np.triu_indices(len(cells), 1)
+            if len(cells) <= 1000
+            else np.random.default_rng(0).integers(len(cells), size=(2, 500_000))
+        )
+
+        def terms(at: int) -> Array:
+            """One column's, and NaN where it does not count."""
+            one, sides = slice(at, at + 1), [cells[rows, at : at + 1] for rows in pairs]
+            flags = None if self._asymmetric is None else self._asymmetric[one]
+            measure = gower_measure(
+                self._ranges[one], [self._codings[at][0]], Setting(sides, FLOAT64, Purpose.PAIRED), None, flags
+            )
+            fill_paired(sides[0], sides[1], measure.against(*sides), out := np.empty(len(sides[0])))
+            return out
+
+        weights = self.w
+        counted = np.maximum(sum(weight * ~np.isnan(terms(at)) for at, weight in enumerate(weights)), 1e-300)
+        return self._as_shares(weights * [np.nansum(terms(at) / counted) for at in range(len(weights))])
 
 
 def _named_gower(setting: Setting, w: Any = None) -> Measure:
@@ -193,7 +262,7 @@ METRICS = (
         parameters="w",
         axioms=AXIOMS,
         reader=as_mixed,
-        learn=lambda X, params, weights: (Gower.fit(X, sample_weight=weights), params),
+        learn=lambda X, params, weights: (Gower.fit(X, sample_weight=weights, **params), {}),
         data="incomplete",
         formula=r"\text{mean}_\text{present} \{\lvert x - y \rvert / \text{range, or } [x \ne y]\}",
         good_for="numbers, categories and missing cells together",

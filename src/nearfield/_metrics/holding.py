@@ -10,7 +10,7 @@ from nearfield._engine.measure import Measure
 from nearfield._engine.sparse_measure import for_tables
 from nearfield._inputs.frames import Frame
 from nearfield._inputs.labels import Elements
-from nearfield._inputs.mixed import Mixed, as_mixed, is_all_numbers
+from nearfield._inputs.mixed import Mixed, is_all_numbers
 from nearfield._inputs.numbers import exceeds_float64, may_exceed_float64
 from nearfield._inputs.tables import (
     Sets,
@@ -69,9 +69,8 @@ class Held:
         """The rows as they came, unless they are just the numbers of the table."""
         self._elements = Elements() if self._kind is Sets and is_sparse(table) else None
         if self._kind or table.dtype.kind not in "biuf" or not is_all_numbers(table):
-            self._given = copy.deepcopy(
-                list(given) if self._kind else given.native if isinstance(given, Frame) else given
-            )
+            whole = list(given) if self._kind else given.native if isinstance(given, Frame) else given
+            self._given = whole.copy() if isinstance(whole, np.ndarray) else copy.deepcopy(whole)
             (given,), _, _ = match_columns([read(self._given, "Y")], self.names)
             table = (
                 self._elements.learned(given) if self._elements is not None else self._resolved._read([given], ["Y"])[0]
@@ -87,7 +86,7 @@ class Held:
         self._by_dtype: dict[np.dtype[Any], Kept] = {}
         measure = self._measure(table, Purpose.RANK, None)
         self._first = Kept.of(table, measure, self._room, owns=self._given is None and not file_span(table))
-        self.table, self.skips_missing = self._first.table if self._first else table, measure.skips_missing
+        self.table, self.allows_missing = self._first.table if self._first else table, measure.allows_missing
         self._by_measure[self._identity(measure, Purpose.RANK)] = self._first or measure
 
     def _buffers(self) -> list[Array]:
@@ -114,13 +113,8 @@ class Held:
         return purpose, type(measure), measure.dtype, inner.columns, getattr(inner, "formula", None)
 
     def _searched(self, records: Table, purpose: Purpose, result: Any) -> Searched:
-        key = (
-            records.dtype,
-            is_sparse(records),
-            records.dtype.kind in "iuf" and exceeds_float64(records),
-            purpose,
-            result,
-        )
+        is_long = records.dtype.kind in "iuf" and exceeds_float64(records)
+        key = records.dtype, type(records).__name__, is_long, purpose, result
         if (found := self._by_records.get(key)) is None:
             measure = self._measure(records, purpose, result)
             if (found := self._by_measure.get(identity := self._identity(measure, purpose))) is None:
@@ -145,7 +139,7 @@ class Held:
             return self._elements.encoded(given)
         if isinstance(self.table, Mixed):
             try:
-                return as_mixed([given], ["X"], self.table.codings)[0]
+                return self._resolved._read_like([given], ["X"], self.table.codings)[0]
             except TypeError:  # text where the table has numbers
                 return None
         (records,) = self._resolved._read([given], ["X"])

@@ -51,10 +51,10 @@ class NanEuclidean(Euclidean):
         return largest * np.sqrt(total * (given.columns / fold(lambda x, y, given: is_present(x, y))))
 
 
-def skipping_measure(kind: Any, setting: Setting, geometry: Geometry, parameters: Any = ()) -> Measure:
+def skipping_measure(kind: Any, setting: Setting, geometry: Geometry, parameters: Any = (), cause: str = "") -> Measure:
     # An infinite cell opposite a missing one would go unseen.
     marking = Marked(missing=False, infinite=True) if setting.purpose is Purpose.RANK else None
-    cause = "it shares no cell that is not missing"
+    cause = f"it shares no cell that is not missing{cause}"
     return exact_measure(kind(marked=bool(marking)), setting, parameters, marking, undefined=cause, geometry=geometry)
 
 

@@ -15,6 +15,7 @@ from nearfield._metrics import (
     inner,
     mahalanobis,
     minkowski,
+    mixed,
     ratios,
     sphere,
 )
@@ -23,7 +24,20 @@ from nearfield._metrics.callables import FunctionMetric
 
 METRICS: dict[str, Named] = {
     metric.name: metric
-    for family in (minkowski, mahalanobis, angular, inner, ratios, sphere, incomplete, gower, hamming, boolean, bits)
+    for family in (
+        minkowski,
+        mahalanobis,
+        angular,
+        inner,
+        ratios,
+        sphere,
+        incomplete,
+        mixed,
+        gower,
+        hamming,
+        boolean,
+        bits,
+    )
     for metric in family.METRICS
 }
 BY_NAME: dict[Any, Metric] = {name: metric for metric in METRICS.values() for name in (metric.name, *metric.aliases)}

@@ -17,8 +17,8 @@ def require_usable(
     if isinstance(measure, Ready):
         require_distances(measure.matrix, infinite_allowed)
     else:
-        require_finite(others, "X" if others is records else others_name, missing_allowed=measure.skips_missing)
-        require_finite(records, "X", missing_allowed=measure.skips_missing)
+        require_finite(others, "X" if others is records else others_name, missing_allowed=measure.allows_missing)
+        require_finite(records, "X", missing_allowed=measure.allows_missing)
 
 
 def require_non_negative(measure: Measure, what: str) -> None:

@@ -91,7 +91,7 @@ def feature_rows(records: Table, centers: Searched, layout: Layout, walls: Array
             )
             profiles[gaps] = used.block(used.rows(incomplete[:]), used.rows(skipped[:]))[0]
         if flagged:
-            require_finite(given, "X", missing_allowed=used.skips_missing, first_row=block.start)
+            require_finite(given, "X", missing_allowed=used.allows_missing, first_row=block.start)
         index, distance = found = empty_lists(2, len(profiles), dtype)
         sweep_ready(nearest_reduction(2, dtype), profiles, found)
         if flagged and (is_lost := np.isinf(distance[ranks - 1])).any():

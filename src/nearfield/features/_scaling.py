@@ -10,18 +10,12 @@ from nearfield._codegen.symbolic import Value
 from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._inputs.numbers import Lazy, working_dtype
 from nearfield._inputs.tables import dense, is_sparse
+from nearfield._metrics.column_statistics import column_statistics, quartile_spread
 from nearfield._runtime.memory import require_room
 from nearfield._types import Array, Table
 
 _COLUMN_BYTES = 80  # ten sums and results, even for a column of a sparse table that holds nothing
 _MOST_DRAG = 100  # typical distances from the median; a float32 shifted by more keeps under five digits of them
-
-
-def _standard(cells: Array, weights: Array) -> tuple[Any, Any]:
-    shares, offsets = weights / weights.sum(), cells - cells[0]  # so a constant column is exactly 0
-    shift = (shares * offsets).sum()
-    reach = np.abs(offsets).max() or 1
-    return cells[0] + shift, reach * np.sqrt((shares * ((offsets - shift) / reach) ** 2).sum())
 
 
 def _undragged(mean: float, cells: Array) -> float:
@@ -35,18 +29,8 @@ def _undragged(mean: float, cells: Array) -> float:
     )
 
 
-def _robust(cells: Array, weights: Array) -> tuple[Any, Any]:
-    """NumPy's default quantiles, as if the lightest cell stood once and each other as many times as it is heavier."""
-    order = np.argsort(cells)
-    ends = weights[order].cumsum()
-    # The first and the last place that each cell's repeats take up.
-    places = np.maximum.accumulate(np.column_stack([ends - weights[order], ends - weights.min()]).ravel())
-    low, median, high = np.interp(np.array([0.25, 0.5, 0.75]) * places[-1], places, cells[order].repeat(2))
-    return median, high - low
-
-
 def _sparse_deviations(table: Table, weights: Array) -> Array:
-    """`_standard` of every column at once, with its absent cells as one cell of 0."""
+    """The standard deviation of every column at once, with its absent cells as one cell of 0."""
     stored, weights, width = table[np.flatnonzero(weights)].tocoo(), weights[weights > 0], table.shape[1]
     columns, cells, own = stored.col, stored.data.astype(np.float64), weights[stored.row]
     is_full = np.bincount(columns, minlength=width) == len(weights)
@@ -80,13 +64,14 @@ def learn_scaling(table: Table, weights: Array, kind: str, any_shift: bool = Fal
         scale = _sparse_deviations(table, weights)
     else:
         whole = table[:]
-        for at in range(columns):
-            cells = whole[:, at].astype(np.float64)
-            counted = (weights > 0) & ~np.isnan(cells)
-            if counted.any():
-                shift[at], scale[at] = (_robust if kind == "robust" else _standard)(cells[counted], weights[counted])
-                if any_shift and kind == "standard":
-                    shift[at] = _undragged(shift[at], cells[counted])
+        if kind == "standard":
+            _, means, scale, _ = column_statistics([whole], weights)
+            shift = means.astype(np.float64)
+        for at, cells in enumerate(whole.T):
+            if kind == "robust":
+                shift[at], scale[at] = quartile_spread(cells, weights)
+            elif any_shift and (counted := (weights > 0) & ~np.isnan(cells)).any():
+                shift[at] = _undragged(shift[at], cells[counted].astype(np.float64))
     return shift, np.where(scale > 0, scale, 1)
 
 

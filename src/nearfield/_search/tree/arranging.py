@@ -103,7 +103,7 @@ def arrange(table: Table, rows: Array | None, measure: Tiled, sketch: Sketch) ->
     threads.run(fill, row_blocks(count, _sketching_ns(measure), measure.temporary_bytes(table) if rows is None else 0))
     # Rows with a missing cell keep apart, so that they leave few boxes open.
     is_defined = ~np.isnan(sketches[:, sketch.width])
-    is_whole = ~np.isnan(sketches).any(axis=1) if measure.skips_missing else is_defined
+    is_whole = ~np.isnan(sketches).any(axis=1) if measure.formula.skips_missing else is_defined
     order, whole, defined = np.arange(count, dtype=NUMBER), int(is_whole.sum()), int(is_defined.sum())
     if whole < count:
         order = np.lexsort((~is_whole, ~is_defined)).astype(NUMBER)

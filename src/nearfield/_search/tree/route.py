@@ -70,7 +70,7 @@ class ThroughTree(Route):
             key_ns if isinstance(sketch.kind, OnAxes) else measure.pair_ns
         )
         self._lay_out(self.blur)
-        self._flag = defined < self.count and has_bad_cell(table, measure.skips_missing)
+        self._flag = defined < self.count and has_bad_cell(table, measure.allows_missing)
         self._plans: dict[tuple[Reduction, bool], tuple[Any, ...]] = {}
 
     def expect(self, records: Table | None, arranged: Callable[[], Arranged] | None) -> None:
