@@ -256,12 +256,13 @@ def grown(tree: dict[str, Any], batches: Iterable[tuple[Array, Array]], threshol
     return _repacked(tree, growing=False)
 
 
-def subclusters(tree: dict[str, Any]) -> Array:
-    """The leaves' means, as the user would see them."""
+def subclusters(tree: dict[str, Any]) -> tuple[Array, Array]:
+    """The leaves' means, as the user would see them, and their sizes."""
     features, nodes, leaves = tree["features"], tree["nodes"], [0]
     while following := nodes[leaves[-1], _NEXT_LEAF]:
         leaves.append(following)
-    return features[_rows_of(nodes[leaves], nodes[leaves, _SIZE]), features.shape[1] // 2 - 1 : _WEIGHT]
+    rows = _rows_of(nodes[leaves], nodes[leaves, _SIZE])
+    return features[rows, features.shape[1] // 2 - 1 : _WEIGHT], features[rows, _WEIGHT]
 
 
 def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

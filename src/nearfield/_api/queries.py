@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from nearfield._api.results import output, result_dtype
+from nearfield._api.tabular import frame_of
 from nearfield._engine.measure import Measure
 from nearfield._engine.ready import Ready
 from nearfield._inputs.checks import row_mask
@@ -28,6 +29,10 @@ class Nearest(NamedTuple):
     distance: Array
     """The distance to it."""
 
+    def to_frame(self, library: str = "pandas") -> Any:
+        """A row for each record, as a data frame of "pandas" or "polars"."""
+        return frame_of({name: np.atleast_1d(np.asarray(cells)) for name, cells in self._asdict().items()}, library)
+
 
 class NearestTwo(NamedTuple):
     """What `nearest_two` returns."""
@@ -46,6 +51,12 @@ class NearestTwo(NamedTuple):
         """``second_distance - distance``: 0 for a record that is as near to two centres."""
         return self.second_distance - self.distance
 
+    def to_frame(self, library: str = "pandas") -> Any:
+        """A row for each record, with the gap, as a data frame of "pandas" or "polars"."""
+        return frame_of(
+            {name: np.atleast_1d(np.asarray(getattr(self, name))) for name in (*self._fields, "gap")}, library
+        )
+
 
 class Neighbors(NamedTuple):
     """What `kneighbors` returns: a row for each record, nearest first."""
@@ -54,6 +65,13 @@ class Neighbors(NamedTuple):
     """The neighbours' rows."""
     distance: Array
     """The distances to them."""
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """A row for each record and neighbour, as a data frame of "pandas" or "polars". The nearest has the rank 0."""
+        index, distance = (np.atleast_2d(np.asarray(cells)) for cells in self)
+        record, rank = np.indices(index.shape)
+        columns: dict[str, Any] = {"record": record, "rank": rank, "index": index, "distance": distance}
+        return frame_of({name: np.ravel(cells) for name, cells in columns.items()}, library)
 
 
 def skips_self(is_own: bool, include_self: Any) -> bool:

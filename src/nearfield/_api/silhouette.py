@@ -18,20 +18,18 @@ from nearfield._search.matrices import profile_of
 from nearfield._types import Array, Table
 
 
-def _scores(
-    X: Any, labels: Any, metric: Any, sample_weight: Any, noise: Any, params: dict[str, Any]
-) -> tuple[Array, Array, Any]:
-    """The scores in float64, NaN for noise and for a weight of 0; the relative weights; and the working dtype."""
-    records: Table
-    others: Table
+def _bound(X: Any, metric: Any, params: dict[str, Any]) -> tuple[Table, Measure]:
     if is_precomputed(metric):
-        records, others, ready = ready_distances(X, params, takes_graph=False, square_advice=SIMILARITY_ADVICE)
-        measure: Measure = ready
-    else:
-        records, others, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
-        require_usable(records, others, measure)
-        require_non_negative(measure, "a silhouette")
-        warn_if_distances(records)
+        return ready_distances(X, params, takes_graph=False, square_advice=SIMILARITY_ADVICE)[1:]
+    records, _, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
+    require_usable(records, records, measure)
+    require_non_negative(measure, "a silhouette")
+    warn_if_distances(records)
+    return records, measure
+
+
+def scores_of(records: Table, measure: Measure, labels: Any, sample_weight: Any, noise: Any) -> tuple[Array, Array]:
+    """The scores in float64, NaN for noise and for a weight of 0; and the relative weights."""
     require_room_for_records(count := records.shape[0], 112)
     codes, weights = cluster_codes(labels, count, noise), sample_weights(sample_weight, count)
     shares = weights / weights.max(initial=0)
@@ -49,17 +47,21 @@ def _scores(
         everyone, flagged = silhouettes(records, measure, Clusters(np.where(weights > 0, codes, 0), weights))
         scores[kept] = everyone[kept]
         if flagged:
-            require_usable(records, others, measure)
+            require_usable(records, records, measure)
     else:
         kept = kept[codes[kept].astype(np.min_scalar_type(len(is_used))).argsort(kind="stable")]
         scores[kept], _ = silhouettes(take_rows(records, kept), measure, Clusters(codes[kept], weights[kept]))
     if np.isnan(scores[kept]).any():
         row = int(kept[np.isnan(scores[kept])].min())
-        is_undefined = np.isnan(profile_of(row, records, others, measure)[kept])
+        is_undefined = np.isnan(profile_of(row, records, records, measure)[kept])
         if not is_undefined.any():
             raise ValueError(f"the distances of row {row} of X are too large for {measure.dtype}; rescale the columns")
         raise undefined(row, f"row {kept[is_undefined].min()}", measure.undefined)
-    return scores, shares, measure.dtype
+    return scores, shares
+
+
+def mean_score(scores: Array, weights: Array) -> float:
+    return float(np.average(np.nan_to_num(scores), weights=weights))
 
 
 def silhouette_samples(X: Any, labels: Any, metric: Any = "euclidean", *, noise: Any = -1, **params: Any) -> Array:
@@ -92,8 +94,8 @@ def silhouette_samples(X: Any, labels: Any, metric: Any = "euclidean", *, noise:
     >>> nf.silhouette_samples([[0], [1], [5], [90]], [0, 0, 1, -1])
     array([0.8 , 0.75, 0.  ,  nan])
     """
-    scores, _, dtype = _scores(X, labels, metric, None, noise, params)
-    return scores.astype(dtype, copy=False)
+    records, measure = _bound(X, metric, params)
+    return scores_of(records, measure, labels, None, noise)[0].astype(measure.dtype, copy=False)
 
 
 def silhouette_score(
@@ -115,5 +117,4 @@ def silhouette_score(
     >>> round(nf.silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 4)
     0.8997
     """
-    scores, weights, _ = _scores(X, labels, metric, sample_weight, noise, params)
-    return float(np.average(np.nan_to_num(scores), weights=weights))
+    return mean_score(*scores_of(*_bound(X, metric, params), labels, sample_weight, noise))

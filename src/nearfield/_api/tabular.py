@@ -1,16 +1,71 @@
-"""Results that are small tables."""
+"""Results that are small tables: as text, as a notebook's table, and as a data frame."""
 
+import html
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nearfield._runtime.once import imported
 
+_LEVELS_SHOWN = 3
+
+
+def frame_of(columns: Mapping[Any, Any], library: str) -> Any:
+    """Only pandas holds a column of several types, or of dicts. For another library those become text."""
+
+    def listed(cells: Any) -> Any:
+        if not isinstance(cells, list) and np.asarray(cells).dtype.kind != "O":
+            return np.asarray(cells)
+        kinds = {type(cell) for cell in cells if cell is not None}
+        is_held = library == "pandas" or (len(kinds) < 2 and dict not in kinds)
+        return [cell if is_held or cell is None else as_text(cell) for cell in cells]
+
+    named = {str(name): listed(cells) for name, cells in columns.items()}
+    return imported("narwhals").from_dict(named, backend=library).to_native()
+
+
+def percent(share: float) -> str:
+    """Only all and none show as 100% and 0%."""
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def as_text(cell: Any) -> str:
+    if isinstance(cell, dict):  # levels' shares, from the largest
+        shown = [f"{level} {percent(share)}" for level, share in list(cell.items())[:_LEVELS_SHOWN]]
+        return as_text(", ".join(shown) + ", ..." * (len(cell) > _LEVELS_SHOWN))
+    if isinstance(cell, float | np.floating):
+        return f"{cell:.0f}" if 1e6 <= abs(float(cell)) < 1e12 else f"{cell:.6g}"
+    text = str(cell)
+    return text if text.isprintable() else repr(text)[1:-1]  # a line break or an escape code would garble a terminal
+
+
+def text_table(columns: Sequence[tuple[str, Sequence[Any]]]) -> list[str]:
+    """The lines. Text is aligned to the left."""
+    aligned = []
+    for name, cells in columns:
+        texts = [as_text(name), *map(as_text, cells)]
+        align = str.ljust if len(cells) and isinstance(cells[0], str | dict) else str.rjust
+        width = max(map(len, texts))
+        aligned.append([align(text, width) for text in texts])
+    return ["  ".join(line).rstrip() for line in zip(*aligned, strict=True)]
+
+
+def html_table(columns: Sequence[tuple[str, Sequence[Any]]], caption: str = "") -> str:
+    """The classes keep a notebook from reading dollar signs as mathematics."""
+
+    def row(tag: str, cells: Any) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(as_text(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+    names, cells = zip(*columns, strict=True)
+    title = caption and f"<caption>{html.escape(caption)}</caption>"
+    body = "".join(row("td", line) for line in zip(*cells, strict=True))
+    head = f"{title}<thead>{row('th', names)}</thead>"
+    return f'<table class="tex2jax_ignore mathjax_ignore">{head}<tbody>{body}</tbody></table>'
+
 
 class Tabular:
-    """Prints as aligned text, and converts to a data frame."""
-
-    def _columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[Any, Any]:
         raise NotImplementedError
 
     def _footer(self) -> str:
@@ -18,20 +73,10 @@ class Tabular:
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The table as a data frame of `library`: "pandas" or "polars"."""
-        nw = imported("narwhals")
-        columns = {
-            str(name): cells.tolist() if np.asarray(cells).dtype.kind == "O" else cells
-            for name, cells in self._columns().items()
-        }
-        return nw.from_dict(columns, backend=library).to_native()
+        return frame_of(self._columns(), library)
 
     def __repr__(self) -> str:
-        columns = []
-        for name, cells in self._columns().items():
-            texts = [
-                str(name),
-                *(f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell) for cell in cells),
-            ]
-            align = str.ljust if isinstance(cells[0], str) else str.rjust
-            columns.append([align(text, max(map(len, texts))) for text in texts])
-        return "\n".join([*("  ".join(line).rstrip() for line in zip(*columns, strict=True)), self._footer()]).rstrip()
+        return "\n".join([*text_table(list(self._columns().items())), self._footer()]).rstrip()
+
+    def _repr_html_(self) -> str:
+        return html_table(list(self._columns().items()), self._footer())

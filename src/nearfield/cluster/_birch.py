@@ -8,14 +8,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from nearfield._algorithms import cftree
+from nearfield._algorithms.centers import CenterFinder
 from nearfield._algorithms.dendrogram import cut
-from nearfield._algorithms.means import Means
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number, whole_number
 from nearfield._runtime import progress
 from nearfield._runtime.alerts import warn
 from nearfield._runtime.blocks import row_blocks
 from nearfield._types import Array
+from nearfield.cluster._center_table import CenterTable, center_table
 from nearfield.cluster._centered import Centered
 from nearfield.cluster._hierarchy import linkage
 
@@ -34,8 +35,8 @@ class Birch(Centered):
         Ward linkage groups the subclusters into this many. A clusterer is cloned and fitted to their centres
         instead, and None keeps them as they are.
     metric : str or metric object
-        One that is Euclidean after a row preparation: euclidean, sqeuclidean, seuclidean, mahalanobis, cosine or
-        correlation. An omitted `V` or `VI` is learned from the first batch.
+        One that is Euclidean after a row preparation: euclidean, sqeuclidean, seuclidean, mahalanobis, mixed,
+        cosine or correlation. An omitted `V` or `VI` is learned from the first batch.
     metric_params : dict, optional
         The metric's parameters.
     compute_labels : bool
@@ -111,20 +112,21 @@ class Birch(Centered):
         if not records.measure.geometry.is_euclidean:
             raise ValueError(
                 "Birch needs a metric that is Euclidean after a row preparation: euclidean, sqeuclidean, seuclidean, "
-                f"mahalanobis, cosine or correlation; got {self.metric!r}. Use KMedoids or AgglomerativeClustering."
+                f"mahalanobis, mixed, cosine or correlation; got {self.metric!r}. Use KMedoids or a hierarchy."
             )
-        means = Means(records)
-        tree = cftree.new_tree(means.columns, branching, threshold) if is_first else self._tree
+        finder = CenterFinder(records)
+        means = finder.means
+        tree = cftree.new_tree(means.width, branching, threshold) if is_first else self._tree
 
         def batches() -> Iterator[tuple[Array, Array]]:
-            for block in row_blocks(records.count, 0, 24 * means.columns):
+            for block in row_blocks(records.count, 0, 24 * means.width):
                 points = records.coordinates(block)
-                yield points, means.averaged(block) * records.measure.geometry.unweighting
+                yield points, means.points(block)
                 on_step(len(points))
 
         with progress.verbose(self.verbose), progress.bar("Birch", records.count, "records") as on_step:
             self._tree = cftree.grown(tree, batches(), threshold)
-        self.subcluster_centers_ = cftree.subclusters(self._tree).astype(records.measure.dtype)
+        self.subcluster_centers_ = finder.written(X, cftree.subclusters(self._tree)[0].astype(records.measure.dtype))
         self._n_features_out = len(self.subcluster_centers_)
         return X
 
@@ -147,6 +149,14 @@ class Birch(Centered):
 
     def _centers(self) -> Any:
         return self.subcluster_centers_
+
+    def center_table(self) -> CenterTable:
+        """The subclusters' centres in the original units, with each one's cluster and number of records."""
+        check_is_fitted(self)
+        sizes = cftree.subclusters(self._tree)[1].astype(np.intp)
+        return center_table(
+            self.subcluster_centers_, self._names(), cluster=self.subcluster_labels_, subcluster_size=sizes
+        )
 
     def _labels_of(self, X: Any) -> Array:
         return self.subcluster_labels_[self._index(self.subcluster_centers_).nearest(X).index]

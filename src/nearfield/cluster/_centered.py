@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from nearfield._algorithms.centers import CenterFinder
 from nearfield._algorithms.lloyd import Fit
@@ -13,17 +14,19 @@ from nearfield._algorithms.records import Records
 from nearfield._algorithms.seeding import plus_plus, random_rows
 from nearfield._api import queries
 from nearfield._dask.chunkwise import chunkwise
-from nearfield._inputs.checks import require_finite, sample_weights
-from nearfield._inputs.decoding import count_records, decoded, encoded_like
+from nearfield._inputs.checks import sample_weights
+from nearfield._inputs.decoding import count_records
 from nearfield._search.searched import Searched
 from nearfield._types import Array, Table
 from nearfield.cluster._base import Clusterer
+from nearfield.cluster._center_table import CenterTable, center_table
 
 
 class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
     cluster_centers_: Any
     init: Any
     _takes_distances = False
+    _cluster_weights: Array | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,8 +68,31 @@ class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  #
         """Minus the objective of these records under the fitted centres, so that higher is better."""
         return -as_float(self._objective(X, sample_weights(sample_weight, count_records(self._checked(X)))))
 
-    def _keep(self, fit: Fit) -> None:
+    def center_table(self) -> CenterTable:
+        """The centres in the original units, with the number and the weight of the training records in each cluster."""
+        check_is_fitted(self)
+        count, centers = self._n_features_out, self._centers()
+        labels = getattr(self, "labels_", None)  # a fit on Dask is stored without them
+        sizes = None if labels is None else np.asarray(np.bincount(labels, minlength=count))
+        medoids = getattr(self, "medoid_indices_", None)
+        centers = np.empty((count, 0)) if centers is None else centers
+        return center_table(
+            centers,
+            None if self._centers() is None else self._names(),
+            cluster_size=sizes,
+            cluster_weight=self._cluster_weights,
+            medoid_row=medoids,
+        )
+
+    def _keep(self, fit: Fit, weights: Array, unit: float) -> None:
+        """`weights` are those of the clusters, in that `unit`."""
         self.labels_, self.inertia_, self.n_iter_ = fit.labels, as_float(fit.objective), fit.iterations
+        with np.errstate(over="ignore"):
+            self._cluster_weights = weights * unit
+
+    def _centers_of(self, records: Records, random: np.random.RandomState) -> Table:
+        """Those that a fit to these records would find, as the kernels hold them."""
+        raise NotImplementedError
 
     def _starts_at_random(self) -> bool:
         if isinstance(self.init, str) and self.init not in ("k-means++", "random"):
@@ -84,13 +110,10 @@ class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  #
         records = finder.records
         if self._starts_at_random():
             return finder.at(self._drawn_rows(records, clusters, records.measure.geometry.squares, random))
-        given = encoded_like(records.table, self.init, "init", self._names())
-        if given.shape != (clusters, records.table.shape[1]):
-            raise ValueError(
-                f"init must have shape {(clusters, records.table.shape[1])}: n_clusters by columns; got {given.shape}"
-            )
-        require_finite(given, "init", missing_allowed=records.measure.skips_missing)
-        return finder.completed(given.astype(finder.dtype))
+        if len(given := finder.read(self.init, "init", self._names())) != clusters:
+            shape = clusters, records.table.shape[1]
+            raise ValueError(f"init must have shape {shape}: n_clusters by columns; got {len(given)} rows")
+        return given
 
-    def _keep_centers(self, X: Any, records: Records, centers: Array) -> None:
-        self.cluster_centers_, self._n_features_out = decoded(X, records.table, centers), len(centers)
+    def _keep_centers(self, X: Any, finder: CenterFinder, centers: Array) -> None:
+        self.cluster_centers_, self._n_features_out = finder.written(X, centers), len(centers)

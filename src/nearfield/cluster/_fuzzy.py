@@ -104,7 +104,7 @@ class FuzzyCMeans(Centered):
                 f"the centre of metric {self.metric!r} is not a mean. Use KMedoids, and then nearfield.membership."
             )
         clusters, random = cluster_count(self.n_clusters, records.count), random_source(self.random_state)
-        require_room_for_centers(records.table.shape, clusters)
+        require_room_for_centers(records, clusters)
         counted = Counted(records, clusters)
         with (
             progress.verbose(self.verbose),
@@ -120,9 +120,10 @@ class FuzzyCMeans(Centered):
                 fit: Fit = min(fits, key=lambda fit: fit.objective)
                 if not (collapsed := has_collapsed(finder, fit)):
                     break
-        self._keep(fit._replace(labels=counted.labels(fit.labels, fit.centers)))
+        labels = counted.labels(fit.labels, fit.centers)
+        self._keep(fit._replace(labels=labels), records.cluster_weights(labels, clusters), records.heaviest)
         self.m_, self.q_ = float(m), membership_power(records.measure, m)
-        self._keep_centers(X, records, fit.centers)
+        self._keep_centers(X, finder, fit.centers)
         if collapsed:
             advice = "Use fewer clusters" if len(fuzzifiers) > 1 else "Lower m, or use m='auto'"
             warn(f"The fit collapsed: with m={m:g} some centres merged. {advice}.", ConvergenceWarning)

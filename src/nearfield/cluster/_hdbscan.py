@@ -12,7 +12,7 @@ from nearfield._algorithms.records import Records, read_records
 from nearfield._algorithms.spanning import reachability_merges
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import one_of, positive_number, whole_number
-from nearfield._inputs.decoding import decoded, given_rows
+from nearfield._inputs.decoding import given_rows
 from nearfield._inputs.tables import dense
 from nearfield._metrics.precomputed import is_precomputed
 from nearfield._runtime import progress
@@ -21,6 +21,7 @@ from nearfield._search.failures import require_usable
 from nearfield._search.nearest import search
 from nearfield._types import Array
 from nearfield.cluster._base import Clusterer, non_negative
+from nearfield.cluster._center_table import CenterTable, center_table
 
 
 class HDBSCAN(Clusterer):
@@ -148,14 +149,21 @@ class HDBSCAN(Clusterer):
         members = records.subset(rows := np.flatnonzero(self.probabilities_))
         if not len(rows):
             return np.empty((0, records.table.shape[1]))
-        if not (records.measure.skips_missing or records.measure.geometry.center in ("place", "mode")):
+        if not (records.measure.allows_missing or records.measure.geometry.center in ("place", "mode")):
             members = read_records(given_rows(X, rows), "euclidean", {}, members.weights)
         finder, labels = CenterFinder(members), self.labels_[rows]
-        return decoded(X, records.table, finder.of_labels(labels, finder.at(np.unique(labels, return_index=True)[1])))
+        return finder.written(X, finder.of_labels(labels, finder.at(np.unique(labels, return_index=True)[1])))
 
     def _medoids(self, X: Any, records: Records) -> Any:
         by_cluster = np.split(self.labels_.argsort(kind="stable"), np.bincount(self.labels_ + 1).cumsum())[1:-1]
         return dense(given_rows(X, np.array([rows[medoid_of(records.subset(rows))] for rows in by_cluster], np.intp)))
+
+    def center_table(self) -> CenterTable:
+        """The stored medoids, or else centroids, in the original units, with each cluster's size."""
+        check_is_fitted(self)
+        if (centers := getattr(self, "medoids_", getattr(self, "centroids_", None))) is None:
+            raise ValueError("center_table needs a fit with store_centers='centroid' or 'medoid'")
+        return center_table(centers, self._names(), cluster_size=np.bincount(self.labels_ + 1)[1:])
 
     @chunkwise()
     def predict(self, X: Any) -> Array:

@@ -23,6 +23,7 @@ from nearfield._types import Array
 from nearfield.cluster._base import Clusterer, cluster_count, non_negative
 
 _METHODS = "single", "complete", "average", "ward"
+_MOST_LEVELS = 256  # beyond them, centroids that hold each level's share cost more than the matrix
 _LINEAR_INSTEAD = "On records, single and Ward linkage and Birch need no matrix."
 
 
@@ -32,12 +33,13 @@ def _tree(records: Records, method: str, overwrite: bool = False) -> Array:
     if method == "ward" and ready is None and not records.measure.geometry.is_euclidean:
         raise ValueError(
             "Ward linkage needs precomputed distances, or a metric that is Euclidean after a row preparation: "
-            "euclidean, sqeuclidean, seuclidean, mahalanobis, cosine or correlation. Use average linkage."
+            "euclidean, sqeuclidean, seuclidean, mahalanobis, mixed, cosine or correlation. Use average linkage."
         )
     require_room_for_records(records.count, 200)
     records.require_symmetric()
     with progress.bar(f"{method} linkage", records.count - 1, "merges") as on_step:
-        if method == "ward" and ready is None:
+        has_many_levels = records.center_width > records.table.shape[1] + _MOST_LEVELS if ready is None else False
+        if method == "ward" and ready is None and not has_many_levels:
             return linkage_matrix(ward_merges(records.all_coordinates(), on_step))
         if method == "single":
             return linkage_matrix(single_merges(records.for_many_passes(), on_step))

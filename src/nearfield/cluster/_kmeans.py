@@ -17,8 +17,10 @@ from nearfield._metrics.base import Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.precomputed import is_precomputed
+from nearfield._metrics.registry import resolve
 from nearfield._runtime import progress
 from nearfield._runtime.memory import require_room
+from nearfield._types import Array
 from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
 from nearfield.cluster._centered import Centered
 
@@ -34,6 +36,7 @@ class KMeans(Centered):
     Metric                                                 Objective            Centre
     ====================================================== ==================== ==============================
     euclidean, seuclidean, mahalanobis, nan_euclidean      sum of squares       mean
+    mixed                                                  sum of squares       mean, and levels' shares
     sqeuclidean                                            sum                  mean
     cosine, correlation                                    sum                  mean of the unit rows
     haversine                                              sum of chords²       mean of the unit vectors
@@ -71,7 +74,7 @@ class KMeans(Centered):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, columns)
-        In the units of `X`, and of dtype object if it has categories.
+        In the units of `X`, and of dtype object if it has categories. Under "mixed", each is a dict of shares.
     labels_ : ndarray of shape (n,)
         Each record's cluster.
     inertia_ : float
@@ -119,15 +122,13 @@ class KMeans(Centered):
             raise ValueError(
                 f"metric {self.metric!r} has no centre for k-means to move to. Use KMedoids, which takes any metric."
             )
-        require_room_for_centers(records.table.shape, clusters)
+        require_room_for_centers(records, clusters)
         return CenterFinder(records)
 
     def _best(
         self, finder: CenterFinder, clusters: int, random: np.random.RandomState, on_step: Callable[[int], Any]
     ) -> Fit:
-        records = finder.records
-        cells = getattr(records.table, "nnz", records.count * records.table.shape[1])
-        starts = start_count(self.n_init, cells * clusters, _AUTO_BUDGET) if self._starts_at_random() else 1
+        starts = self._starts_for(finder.records)
         fits = (
             lloyd(finder, self._start(finder, clusters, random), self.max_iter, self.tol, on_step)
             for _ in range(starts)
@@ -142,23 +143,32 @@ class KMeans(Centered):
             if is_dask(X):
                 return self._fit_on_workers(whole_rows(X, "X"), sample_weight, on_step)
             X = self._checked(X, reset=True)
-            records = self._records(X, sample_weight)
-            clusters = cluster_count(self.n_clusters, records.count)
-            counted = Counted(records, clusters)
-            with counted.naming_rows():
-                finder = self._finder(counted.records, clusters)
-                fit = self._best(finder, clusters, random_source(self.random_state), on_step)
-            fit = fit._replace(labels=counted.labels(fit.labels, fit.centers))
-            sizes = records.cluster_weights(fit.labels, clusters)
-        self._keep(fit)
-        self._keep_centers(X, records, fit.centers)
+            return self._fit(X, self._records(X, sample_weight), on_step)
+
+    def _fit(self, X: Any, records: Records, on_step: Callable[[int], Any] = int) -> Self:
+        clusters = cluster_count(self.n_clusters, records.count)
+        counted = Counted(records, clusters)
+        with counted.naming_rows():
+            finder = self._finder(counted.records, clusters)
+            fit = self._best(finder, clusters, random_source(self.random_state), on_step)
+        fit = fit._replace(labels=counted.labels(fit.labels, fit.centers))
+        sizes = records.cluster_weights(fit.labels, clusters)
+        self._keep(fit, sizes, records.heaviest)
+        self._keep_centers(X, finder, fit.centers)
         warn_if_fewer(sizes, clusters)
         return self
+
+    def _starts_for(self, records: Records) -> int:
+        cells = getattr(records.table, "nnz", records.count * records.table.shape[1])
+        return start_count(self.n_init, cells * self.n_clusters, _AUTO_BUDGET) if self._starts_at_random() else 1
+
+    def _centers_of(self, records: Records, random: np.random.RandomState) -> Array:
+        return self._best(self._finder(records, self.n_clusters), self.n_clusters, random, int).centers
 
     def _fit_on_workers(self, X: Any, sample_weight: Any, on_step: Callable[[int], Any]) -> Self:
         count, random = X.shape[0], random_source(self.random_state)
         clusters, (weights, unit) = cluster_count(self.n_clusters, count), chunked_weights(sample_weight, X)
-        if self._kind() == "mixed" or is_precomputed(self.metric):
+        if is_precomputed(self.metric) or resolve(self.metric, self.metric_params or ()).name == "gower":
             raise ValueError(_MEANS_ONLY)
         if is_sparse(X._meta):
             raise TypeError("KMeans.fit needs a Dask array of dense chunks; a sparse array in memory works")
@@ -188,8 +198,8 @@ class KMeans(Centered):
         if self.tol:
             finder.spread = passes.spread()
         fit = lloyd(finder, start, self.max_iter, self.tol, on_step, passes)
-        self._keep_centers(sample, finder.records, fit.centers)
-        self._keep(fit._replace(labels=self.predict(X), objective=fit.objective * Fraction(unit)))
+        self._keep_centers(sample, finder, fit.centers)
+        self._keep(fit._replace(labels=self.predict(X), objective=fit.objective * Fraction(unit)), passes.sizes, unit)
         warn_if_fewer(passes.sizes, clusters)
         return self
 

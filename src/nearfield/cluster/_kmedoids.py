@@ -118,10 +118,16 @@ class KMedoids(Centered):
             raise ValueError(f"init must be 'k-means++', 'random', or {clusters} different row numbers below {count}")
         return rows.astype(np.intp)
 
-    def _best(self, records: Records, clusters: int, given: Array | None, on_step: Callable[[int], Any]) -> Fit:
-        random = random_source(self.random_state)
+    def _best(
+        self,
+        records: Records,
+        clusters: int,
+        given: Array | None,
+        random: np.random.RandomState,
+        on_step: Callable[[int], Any],
+    ) -> Fit:
         size = records.count if self.sample_size is None else whole_number(self.sample_size, "sample_size", clusters)
-        starts = start_count(self.n_init, min(size, records.count) ** 2, _AUTO_BUDGET)
+        starts = self._starts_for(records)
 
         def run(forward: Records, reverse: Records, start: Array | None) -> Fit:
             start = self._drawn_rows(forward, clusters, False, random) if start is None else start
@@ -150,7 +156,15 @@ class KMedoids(Centered):
         """Find the medoids. `y` is ignored."""
         whole_number(self.max_iter, "max_iter")
         X = self._checked(X, reset=True)
-        records = self._records(X, sample_weight)
+        return self._fit(X, self._records(X, sample_weight))
+
+    def _starts_for(self, records: Records) -> int:
+        return start_count(self.n_init, min(self.sample_size or records.count, records.count) ** 2, _AUTO_BUDGET)
+
+    def _centers_of(self, records: Records, random: np.random.RandomState) -> Table:
+        return records.take(self._best(records, self.n_clusters, None, random, int).centers)
+
+    def _fit(self, X: Any, records: Records) -> Self:
         clusters = cluster_count(self.n_clusters, records.count)
         counted, given = Counted(records, clusters), self._given_rows(clusters, records.count)
         start = None if given is None else filled_up(counted.in_records(given), clusters)
@@ -159,13 +173,14 @@ class KMedoids(Centered):
             progress.bar("KMedoids", None, "candidates") as on_step,
             counted.naming_rows(),
         ):
-            best = self._best(counted.records, clusters, start, on_step)
+            best = self._best(counted.records, clusters, start, random_source(self.random_state), on_step)
         # Rows of weight 0 make up the number if too few have weight.
         rows = self.medoid_indices_ = np.sort(filled_up(np.unique(counted.in_whole(best.centers)), clusters))
-        self._keep(best._replace(labels=counted.labels(best.labels, records.take(rows))))
+        labels = counted.labels(best.labels, records.take(rows))
+        self._keep(best._replace(labels=labels), sizes := records.cluster_weights(labels, clusters), records.heaviest)
         self.cluster_centers_ = None if is_precomputed(self.metric) else given_rows(X, rows)
         self._n_features_out = clusters
-        warn_if_fewer(np.bincount(self.labels_, records.weights), clusters)
+        warn_if_fewer(sizes, clusters)
         return self
 
     def _against_centers(self, X: Any) -> tuple[Table, Searched]:

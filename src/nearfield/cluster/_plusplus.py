@@ -5,7 +5,6 @@ import numpy as np
 
 from nearfield._algorithms.counted import Counted
 from nearfield._algorithms.seeding import filled_up, plus_plus
-from nearfield._inputs.tables import dense
 from nearfield._types import Array
 from nearfield.cluster._base import cluster_count, random_source
 from nearfield.cluster._kmeans import KMeans
@@ -44,5 +43,5 @@ def kmeans_plusplus(
         finder, squares = model._finder(counted.records, clusters), records.measure.geometry.squares
         drawn = counted.in_whole(plus_plus(counted.records, clusters, squares, random_source(random_state)))
         rows = filled_up(np.array(list(dict.fromkeys(drawn))), clusters)  # they repeat if too few have weight
-        model._keep_centers(X, records, finder.completed(dense(records.take(rows)[:]).astype(finder.dtype)))
+        model._keep_centers(X, finder, finder.completed(finder.as_centers(records.take(rows))))
     return model.cluster_centers_, rows

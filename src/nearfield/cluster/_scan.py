@@ -1,11 +1,13 @@
+import copy
+import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 import nearfield as nf
+from nearfield._api.silhouette import mean_score, scores_of
 from nearfield._api.tabular import Tabular
 from nearfield._inputs.checks import sample_weights, whole_number
 from nearfield._inputs.decoding import count_records, given_rows
@@ -21,6 +23,7 @@ from nearfield.cluster._kmeans import KMeans
 from nearfield.cluster._kmedoids import KMedoids
 
 _MEDOID_SAMPLE = 20_000
+_RESAMPLE, _MEDOID_RESAMPLE = 20_000, 2000
 _MOST_REPEATS = 10_000
 
 
@@ -40,11 +43,14 @@ class Scan(Tabular):
     """The number of records in each fit's smallest cluster."""
     elbow: int | None
     """The k at which the logarithm of the objective lies farthest below the line between its ends, if any does."""
-    estimators: dict[int, Any] = field(default_factory=dict)
+    estimators: dict[int, Any]
     """The fitted estimator for each k."""
+    stability: Array
+    """How well fits to resamples agree on the same records: the mean adjusted Rand index, 1 for the same clusters and
+    about 0 for chance. Below about 0.8, another sample or seed would give other clusters. NaN for one cluster."""
 
     def _columns(self) -> dict[str, Any]:
-        return {"k": self.k, "objective": self.objective, "silhouette": self.silhouette, "smallest": self.smallest}
+        return {name: getattr(self, name) for name in ("k", "objective", "silhouette", "stability", "smallest")}
 
     def _footer(self) -> str:
         return f"elbow at k={self.elbow}" if self.elbow else "no elbow"
@@ -83,6 +89,16 @@ def _elbow(ks: Array, objectives: Array) -> int | None:
     return int(ks[below.argmax()]) if below.max() > 1e-9 else None
 
 
+def _agreement(first: Array, second: Array, weights: Array) -> float:
+    """The adjusted Rand index (Hubert and Arabie, 1985), over pairs of records drawn by weight with replacement."""
+    both = np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+    in_first, in_second, in_both = (
+        np.square(np.bincount(own, weights / weights.sum())).sum() for own in (first, second, both)
+    )
+    chance, best = in_first * in_second, (in_first + in_second) / 2
+    return round(float((in_both - chance) / (best - chance)), 12) if best - chance > 1e-12 else 1.0
+
+
 def scan_k(
     X: Any,
     ks: Iterable[int],
@@ -91,6 +107,7 @@ def scan_k(
     metric_params: Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     silhouette_size: int | None = 20_000,
+    resamples: int = 5,
     random_state: Any = None,
     verbose: bool = False,
 ) -> Scan:
@@ -106,42 +123,56 @@ def scan_k(
         As for the estimators.
     silhouette_size : int or None
         Silhouettes take quadratic time, so of more records than this, one sample serves for every k.
+    resamples : int
+        How many more fits to make for each k's stability; 0 for none. Each is to records drawn with replacement: as
+        many as `X` has, up to 20,000, or 2,000 for k-medoids.
 
     Examples
     --------
     >>> from nearfield.cluster import scan_k
-    >>> scan_k([[0], [1], [10], [11], [20], [21]], range(1, 6), random_state=0)
-    k  objective  silhouette  smallest
-    1      401.5         nan         6
-    2      101.5    0.626677         2
-    3        1.5    0.898079         2
-    4          1    0.597187         1
-    5        0.5    0.298148         1
-    elbow at k=3
+    >>> X = [[group + step / 10] for group in (0, 10, 20) for step in range(10)]
+    >>> scan = scan_k(X, range(1, 6), random_state=0)
+    >>> scan.elbow, scan.silhouette[1:3].round(2), float(scan.stability[2])
+    (3, array([0.67, 0.96]), 1.0)
     """
-    count = count_records(X)
-    counts = _cluster_counts(ks, count)
-    weights = sample_weights(sample_weight, count)
+    counts = _cluster_counts(ks, count := count_records(X))
+    if whole_number(resamples, "resamples", 0) == 1:
+        raise ValueError("resamples must be 0, or at least 2, as stability compares them")
+    most = count if silhouette_size is None else whole_number(silhouette_size, "silhouette_size", 2)
+    weights, random = sample_weights(sample_weight, count), random_source(copy.deepcopy(random_state))
     template = default_clusterer(X, metric, metric_params, weights, random_state)
-    metric, params = template.metric, template.metric_params
+    records = template._records(X := template._checked(X, reset=True), weights)
+    counted, is_kmeans = np.flatnonzero(weights), isinstance(template, KMeans)
+    rows = np.sort(random.choice(counted, most, replace=False)) if len(counted) > most else counted
+    sample = ready_columns(given_rows(X, rows), rows) if is_precomputed(metric) else None
+    plain, records = records.subset(rows), records.for_centers if is_kmeans else records
+    size = max(
+        min(len(counted), _RESAMPLE if is_kmeans else _MEDOID_RESAMPLE), min(len(counted), 10 * counts[-1]), counts[-1]
+    )
+    judged, *drawn = (
+        records.subset(own)
+        for own in (rows[:: -(-len(rows) // _RESAMPLE)], *np.sort(random.choice(counted, (resamples, size))))
+    )
 
-    rows, sample = np.arange(count), X
-    if silhouette_size is not None and np.count_nonzero(weights) > whole_number(silhouette_size, "silhouette_size", 2):
-        rows = np.sort(random_source(random_state).choice(np.flatnonzero(weights), silhouette_size, replace=False))
-        sample = ready_columns(given_rows(X, rows), rows) if is_precomputed(metric) else given_rows(X, rows)
+    def silhouette(labels: Array) -> float:
+        if np.count_nonzero(np.bincount(labels)) < 2:
+            return np.nan
+        if sample is not None:
+            return nf.silhouette_score(sample, labels, metric, sample_weight=plain.weights)
+        return mean_score(*scores_of(plain.table, plain.measure, labels, plain.weights, None))
 
-    fits, scores = {}, []
-    with progress.verbose(verbose), progress.bar("scan_k", len(counts), "fits") as on_step:
+    fits, scores, stabilities = {}, [], []
+    with progress.verbose(verbose), progress.bar("scan_k", len(counts), "fits") as on_step, np.errstate(under="ignore"):
         for k in counts:
-            fits[k] = clone(template).set_params(n_clusters=k).fit(X, sample_weight=weights)
-            labels = fits[k].labels_[rows]
-            has_two = np.count_nonzero(np.bincount(labels, weights[rows])) > 1
-            scores.append(
-                nf.silhouette_score(sample, labels, metric, sample_weight=weights[rows], **params)
-                if has_two
-                else np.nan
-            )
+            model = copy.copy(template).set_params(n_clusters=k, random_state=copy.deepcopy(random_state))
+            fits[k] = model._fit(X, records)
+            scores.append(silhouette(model.labels_[rows]))
+            like = copy.copy(model).set_params(n_init=model._starts_for(records))
+            found = [judged.nearest(like._centers_of(each, random)).index[0] for each in drawn if k > 1]
+            pairs = [_agreement(*pair, judged.relative_weights()) for pair in itertools.combinations(found, 2)]
+            stabilities.append(np.mean(pairs) if pairs else np.nan)
             on_step(1)
     objectives = np.array([fit.inertia_ for fit in fits.values()])
-    smallest = np.array([np.bincount(fit.labels_[weights > 0], minlength=k).min() for k, fit in fits.items()])
-    return Scan(np.array(counts), objectives, np.array(scores), smallest, _elbow(np.array(counts), objectives), fits)
+    smallest = np.array([np.bincount(fit.labels_[counted], minlength=k).min() for k, fit in fits.items()])
+    elbow = _elbow(np.array(counts), objectives)
+    return Scan(np.array(counts), objectives, np.array(scores), smallest, elbow, fits, np.array(stabilities))

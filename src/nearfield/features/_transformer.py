@@ -1,6 +1,5 @@
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,36 +9,23 @@ from sklearn.utils.validation import check_is_fitted
 
 import nearfield as nf
 from nearfield._api.queries import zero_rule
-from nearfield._api.tabular import Tabular
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._estimator import Estimator
 from nearfield._inputs.checks import positive_number, require_finite, require_room_for_records, sample_weights
 from nearfield._inputs.decoding import count_records, given_rows
-from nearfield._inputs.frames import is_numbering, names_of
+from nearfield._inputs.frames import names_of
 from nearfield._inputs.mixed import as_mixed, is_all_numbers
 from nearfield._inputs.tables import as_numbers, dense, is_sparse, match_columns, read
 from nearfield._metrics.base import Named, by_position
 from nearfield._metrics.learning import learn_metric
-from nearfield._metrics.registry import kind_of, resolve
+from nearfield._metrics.registry import METRICS, kind_of, resolve
 from nearfield._reductions.layout import FEATURES
 from nearfield._types import Array
+from nearfield.cluster._center_table import CenterTable, center_table
 from nearfield.cluster._scan import default_clusterer
 from nearfield.features._centers import centers_of, fitted, metric_of
 from nearfield.features._profiles import Layout, feature_rows, walls_between
 from nearfield.features._scaling import learn_scaling, scaled
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class CenterTable(Tabular):
-    """The centres in the original units. It prints as a table, and `to_frame` converts it."""
-
-    __module__ = "nearfield.features"
-
-    columns: dict[Any, Any]
-    """"cluster", "cluster_size" and "cluster_weight", and then each column of the records."""
-
-    def _columns(self) -> dict[str, Any]:
-        return self.columns
 
 
 class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
@@ -54,13 +40,14 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         records, and whose metric the features then use. One with no centres of its own gets the metric's centre of
         each cluster. By default it is k-means, or k-medoids for a metric that has no centre.
     metric : "auto", str, metric object or callable
-        "auto" goes by the columns' types alone: Gower if any holds categories or dates, and else Euclidean, with
-        a row that has missing cells measured as by "nan_euclidean".
+        "auto" goes by the columns' types alone: "mixed" if any holds categories or dates, and else Euclidean,
+        with a row that has missing cells measured as by "nan_euclidean".
     metric_params : dict, optional
         The metric's parameters.
     scale : {"auto", "standard", "robust"} or None
         By mean and standard deviation, or by median and interquartile range. "auto" standardises for Euclidean,
         Manhattan and the other Minkowski metrics, and else does nothing. Sparse rows are scaled but not shifted.
+        Under "mixed" it is that metric's own `scale`, and under Gower it is refused.
         Under those metrics, a column whose mean a few far records have dragged away is shifted by its median.
     features : sequence of str, or "all"
         Any of "label" (one-hot), "nearest", "second", "gap", "distances", "membership" and "boundary", in the order
@@ -161,13 +148,21 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
                     f"column {(names_of(X) or range(at + 1))[at]!r} of X mixes numbers with text such as {words[0]!r}, "
                     "so its type would depend on the rows. Make it all text, or all numbers and missing cells."
                 )
-        return "euclidean" if is_all_numbers(table) else "gower", dict(self.metric_params or {})
+        return "euclidean" if is_all_numbers(table) else "mixed", dict(self.metric_params or {})
 
     def _chosen_scale(self, metric: Any, params: dict[str, Any]) -> str | None:
         if self.scale not in ("auto", "standard", "robust", None):
             raise ValueError(f"scale must be 'auto', 'standard', 'robust' or None; got {self.scale!r}")
         resolved = resolve(metric, params)
-        if self.scale == "auto" or resolved.is_for_mixed_tables:  # whose ranges would undo any scaling
+        if resolved.is_for_mixed_tables:
+            if resolved is METRICS["mixed"] and self.scale != "auto" and not hasattr(self.centers, "fit"):
+                params["scale"] = self.scale
+            elif self.scale not in ("auto", None):
+                raise ValueError(
+                    f"scale={self.scale!r} would change nothing: metric {metric!r} scales the columns itself"
+                )
+            return None
+        if self.scale == "auto":
             return "standard" if isinstance(resolved, Named) and resolved.wants_scaling else None
         is_in_units = isinstance(resolved, nf.Mahalanobis) or any(params.get(name) is not None for name in ("V", "VI"))
         if self.scale and (is_in_units or getattr(resolved, "data", "real") not in ("real", "incomplete")):
@@ -270,21 +265,7 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         return np.array(Layout(*self._layout).names(), object)
 
     def center_table(self) -> CenterTable:
-        """The centres in the original units, with the number and the weight of the training records nearest each.
-
-        Dates that had a time zone are in UTC.
-        """
+        """The centres in the original units, with the number and the weight of the training records nearest each."""
         check_is_fitted(self)
-        centers, count = dense(self.cluster_centers_), len(self.cluster_sizes_)
-        table: dict[Any, Any] = {
-            "cluster": np.arange(count),
-            "cluster_size": self.cluster_sizes_,
-            "cluster_weight": self.cluster_weights_,
-        }
-        if isinstance(centers, list):
-            return CenterTable(table | {"center": np.fromiter(centers, object, count)})
-        names = self._names() or ()
-        names = tuple(f"x{at}" for at in range(centers.shape[1])) if is_numbering(names) else names
-        return CenterTable(
-            table | {f"{name}_" if name in table else name: cells for name, cells in zip(names, centers.T, strict=True)}
-        )
+        sizes = {"cluster_size": self.cluster_sizes_, "cluster_weight": self.cluster_weights_}
+        return center_table(self.cluster_centers_, self._names(), **sizes)
