@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import python
-from samples import each_dtype, problem, tolerance
+from samples import METRICS, each_dtype, problem, tolerance
 
 import nearfield as nf
 from nearfield import jit
@@ -11,7 +11,7 @@ from nearfield import jit
 
 @pytest.mark.sweep
 @each_dtype
-@pytest.mark.parametrize("name", [name for name in jit.__all__ if name not in ("nearest_two", "manhattan")])
+@pytest.mark.parametrize("name", [name for name in jit.__all__ if name in METRICS and "bit" not in name])
 def test_the_same_numbers_as_paired(name, dtype):
     function = getattr(jit, name)
     compiled = numba.njit(fastmath=True)(lambda u, v, more: function(u, v, *more))
@@ -32,6 +32,30 @@ def test_any_layout_dtype_and_range():
     assert compiled(np.array([[3.0, 9], [4, 9]])[:, 0], np.zeros(2, np.float32)) == 5
     assert compiled(np.array([3e200, 4e200]), np.zeros(2)) == pytest.approx(5e200, rel=1e-15)
     assert numba.njit(lambda u, v: jit.minkowski(u, v, 1) + jit.minkowski(u, v))(np.array([3.0, 4]), np.zeros(2)) == 12
+
+
+def test_tuples_and_packed_bits():
+    compiled = numba.njit(lambda u, v: (jit.euclidean(u, v), jit.cosine(u, v)))
+    for v in ((4, 0), np.array([4.0, 9, 0])[::2], np.uint64([4, 0])):
+        assert compiled((False, 3.0), v) == (5, 1)
+    with pytest.raises(ValueError, match="length"):
+        compiled((1, 2, 3), (1, 2))
+    with pytest.raises(ValueError, match="radians"):
+        numba.njit(lambda: jit.haversine((51.5, 0.1), (0, 0)))()
+    bits = numba.njit(lambda u, v: (jit.bit_hamming(u, v), jit.bit_jaccard(u, v)))
+    assert bits(np.uint8([255, 1]), np.uint8([15, 2])) == (6, 0.6)
+
+
+def test_an_elementwise_metric_in_compiled_code():
+    periodic = nf.elementwise_metric(lambda x, y, box=8: abs(x - y - box * round((x - y) / box)), per_column=["box"])
+    farthest = nf.elementwise_metric(lambda x, y: max(x, y), combine="max")
+
+    @numba.njit
+    def measure(u, centers):
+        each = periodic(u, centers[0]), periodic(u, centers[0], (10, 6)), farthest(u, centers[0])
+        return *each, jit.nearest_two(u, centers, periodic).index
+
+    assert measure((9, 1), np.array([[0.0, 5], [1, 9]])) == (5, 3, 9, 1)
 
 
 @numba.njit

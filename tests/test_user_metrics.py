@@ -10,13 +10,15 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
+from numba.core import event
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import each_dtype, tolerance
 from scipy import sparse, special
-from scipy.spatial import distance
+from scipy.spatial import KDTree, distance
 from test_neighbors import assert_searches_match
 
 import nearfield as nf
+from nearfield.cluster import KMedoids
 
 rng = np.random.default_rng(0)
 X, Y = rng.uniform(0.1, 3, size=(41, 7)), rng.uniform(0.1, 3, size=(35, 7))
@@ -229,3 +231,33 @@ def test_each_pair_gets_fresh_signed_rows(function):
 def test_other_signatures(dtype):
     function = numba.njit(f"{dtype}({dtype}[:], {dtype}[:])")(lambda u, v: np.abs(u - v).sum())
     assert nf.cdist(np.array([[1]], dtype), np.array([[4]], dtype), function) == 3
+
+
+def test_a_periodic_box_is_one_line_and_a_new_value_compiles_nothing():
+    periodic = nf.elementwise_metric(
+        lambda x, y, box: (x - y - box * round((x - y) / box)) ** 2, finish=np.sqrt, per_column=["box"]
+    )
+    cells = np.random.default_rng(0).uniform(0, 5, size=(200, 3))
+    nf.kneighbors(cells, cells, metric=periodic, k=5, box=9)
+    for box in ([10, 20, 5], [5, 6, 7], 5.5):
+        with event.install_recorder("numba:compile") as compiles:
+            found = nf.kneighbors(cells, cells, metric=pickle.loads(pickle.dumps(periodic)), k=5, box=box)
+        assert not compiles.buffer
+        assert_allclose(found.distance, KDTree(cells, boxsize=box).query(cells, 5)[0], atol=1e-12)
+    frame = pd.DataFrame(cells, columns=list("abc"))
+    model = KMedoids(2, metric=periodic, metric_params={"box": {"c": 7, "a": 5, "b": 6}}, random_state=0).fit(frame)
+    assert_array_equal(model.transform(frame), nf.cdist(cells, model.cluster_centers_, periodic, box=[5, 6, 7]))
+    assert periodic([1, 1], [9, 1], box=10) == periodic([1, 1], [9, 1], [10, 3]) == 2
+    with pytest.raises(TypeError, match="needs the parameter 'box'"):
+        nf.cdist(cells, cells, periodic)
+
+
+def test_defaults_and_the_parameters_of_finish():
+    norm = nf.elementwise_metric(lambda x, y, p=2: abs(x - y) ** p, finish=lambda total, p=2: total ** (1 / p))
+    assert_allclose([norm([0, 0], [3, 4]), norm([0, 0], [3, 4], p=1)], [5, 7])
+    looping = nf.elementwise_metric(lambda x, y, turns=2, size=abs: sum(size(x - y) for _ in range(turns)))
+    assert looping([0], [3]) == 6
+    with pytest.raises(TypeError, match="not listed in per_column"):
+        norm([0, 0], [3, 4], p=[1, 2])
+    with pytest.raises(ValueError, match="another name"):
+        nf.elementwise_metric(lambda x, y, k: k * x)

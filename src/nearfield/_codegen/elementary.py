@@ -184,6 +184,7 @@ Value.NUMPY.update(
         np.square: lambda x: x * x,
         np.sqrt: lambda x: intrinsic("sqrt", x.real),
         np.floor: lambda x: intrinsic("floor", x.real),
+        np.rint: lambda x: intrinsic("rint", x.real),
         np.ceil: lambda x: intrinsic("ceil", x.real),
         np.sign: lambda x: where(x.real > 0, 1.0, where(x.real < 0, -1.0, abs(x))),
         np.minimum: lambda a, b: _keeping_nan(lesser, a, b),

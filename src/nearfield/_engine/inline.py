@@ -1,161 +1,230 @@
-"""Formulas as functions that users' own compiled code can call. Nothing here goes by address, so it caches."""
+"""Formulas as functions that users' own compiled code can call.
+
+A call becomes plain instructions in the caller: it holds no array, so Numba counts no references, and nothing goes by
+address, so the caller can be cached.
+"""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import TypingError, from_dtype, types
+from numba.extending import intrinsic
 
-from nearfield._codegen.control import Pointer, on_stack, when
-from nearfield._codegen.staging import data, row_at, staged, step
-from nearfield._codegen.symbolic import FLOATS, Value, integer
+from nearfield._codegen import cgutils, symbolic
+from nearfield._codegen.control import Cell, Pointer, loop, on_stack, when
+from nearfield._codegen.symbolic import FLOATS, INT64, Value, builder, constant, integer
 from nearfield._engine.folding import Evaluation
 from nearfield._engine.formula import Formula
 from nearfield._engine.pairs import emit_pairs
 from nearfield._engine.preparation import Preparation
-from nearfield._runtime.compiler import REAL_TYPES, Native, for_users, implements
+from nearfield._runtime.compiler import REAL_TYPES, Native, for_users, implements, inlined_dispatcher, named
 from nearfield._runtime.tuning import CHUNK_COLUMNS
 
 _STACK_COLUMNS = 256
-_BATCH = 64
+_BYTE = ir.IntType(8)
+_UNEQUAL, _REFUSED, _NO_MEMORY = 1, 2, 3
 
 
-def real_of(*arrays: Any) -> np.dtype[Any]:
+class Row:
+    """An array or a tuple of any real type, whose cells read as `real`."""
+
+    def __init__(self, cells: Pointer, byte_step: Value, length: Value, stored: np.dtype[Any], real: Any) -> None:
+        self.cells, self.byte_step, self.length, self.stored, self.real = cells, byte_step, length, stored, real
+
+    def whole(self, at: Value | int) -> Value:
+        """The cell as it is, but an integer in 64 bits."""
+        cell = (self.cells.recast(_BYTE) + self.byte_step * at).recast(self.cells.element)[0]
+        is_unsigned = self.stored.kind in "ub" and self.stored.itemsize < 8
+        return cell if cell.is_float else Value(builder().zext(cell.node, INT64)) if is_unsigned else cell.to(INT64)
+
+    def __getitem__(self, at: Value | int) -> Value:
+        cell = self.whole(at)
+        return Value(builder().uitofp(cell.node, self.real)) if self.stored == np.uint64 else cell.to(self.real)
+
+
+@dataclass
+class Computed:
+    """A per-column parameter that is worked out as it is read."""
+
+    read: Callable[[Value], Value]
+
+    def __getitem__(self, at: Value) -> Value:
+        return self.read(at)
+
+
+@dataclass(frozen=True)
+class Inline:
+    """A metric as users' code calls it: with two rows, and then its `arguments`."""
+
+    formula: Formula
+    preparation: Preparation | None = None
+    arguments: tuple[str, ...] = ()
+    parameters: Callable[..., dict[str, Any]] = lambda columns: {"size": columns}
+    """From the width and the arguments: a number for each of the formula's scalars, and a row for each other parameter.
+
+    Under "refused", it may say that the arguments are wrong. A row among them must be as long as the two.
+    """
+    refusal: str = ""
+    columns: int = 0
+    """The only width that it takes, if there is one."""
+    takes_bits: bool = False
+
+
+def is_row(kind: Any) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return all(isinstance(each, REAL_TYPES) for each in kind)
+    return isinstance(kind, types.Array) and kind.ndim == 1 and isinstance(kind.dtype, REAL_TYPES)
+
+
+def real_of(*rows: Any) -> np.dtype[Any]:
     """The working dtype for rows of these Numba types."""
-    for array in arrays:
-        if not (isinstance(array, types.Array) and array.ndim == 1 and isinstance(array.dtype, REAL_TYPES)):
-            raise TypingError(f"nearfield.jit takes 1-D arrays of real numbers; got {array}")
-    return np.dtype(np.float32 if all(array.dtype == types.float32 for array in arrays) else np.float64)
+    if stray := [row for row in rows if not is_row(row)]:
+        raise TypingError(f"nearfield.jit takes 1-D arrays or tuples of real numbers; got {stray[0]}")
+    cells = [each for row in rows for each in (row if isinstance(row, types.BaseTuple) else [row.dtype])]
+    return np.dtype(np.float32 if set(cells) == {types.float32} else np.float64)
 
 
-def _contiguous(row: Any, real: Any) -> Any: ...
+def _argument(context: Any, kind: Any, node: Any, dtype: np.dtype[Any]) -> Row | Value:
+    real = FLOATS[8 * dtype.itemsize]
+    if isinstance(kind, types.Array):
+        array, stored = context.make_array(kind)(context, builder(), node), np.dtype(kind.dtype.name)
+        length, byte_step = (Value(builder().extract_value(each, 0)) for each in (array.shape, array.strides))
+        cells = Pointer(array.data, context.get_data_type(kind.dtype))
+        return Row(cells, byte_step if kind.layout == "A" else integer(stored.itemsize), length, stored, real)
+    if not isinstance(kind, types.BaseTuple):
+        return Value(context.cast(builder(), node, kind, from_dtype(dtype)))
+    cells = on_stack(real, len(kind) or 1)
+    for at, each in enumerate(kind):
+        (cells + at).store(Value(context.cast(builder(), builder().extract_value(node, at), each, from_dtype(dtype))))
+    return Row(cells, integer(dtype.itemsize), integer(len(kind)), dtype, real)
 
 
-@implements(_contiguous)
-def _(row: Any, real: Any) -> Any:
-    if row.dtype != real.dtype or not row.aligned:
-        return lambda row, real: row.astype(real)
-    return lambda row, real: row if row.strides[0] == row.itemsize else row.copy()
+def _call_c(name: str, result: Any, argument: Any) -> Any:
+    function = cgutils.get_or_insert_function(builder().module, ir.FunctionType(result, [argument.type]), name)
+    return builder().call(function, [argument])
 
 
-def _parameters(given: Any, like: Any) -> Any: ...
-
-
-@implements(_parameters, inline="always")
-def _(given: Any, like: Any) -> Any:
-    return (
-        (lambda given, like: data(given))
-        if isinstance(given, types.Array)
-        else lambda given, like: _stacked(like, given)
-    )
-
-
-@staged
-def _stacked(like: Pointer, scalars: list[Value]) -> Pointer:
-    room = on_stack(like.element, len(scalars))
-    for at, scalar in enumerate(scalars):
-        (room + at).store(scalar)
-    return room
-
-
-def _measured(formula: Formula, x: Pointer, y: Pointer, width: Value, parameters: Pointer) -> Value:
-    result, is_wide = on_stack(x.element, 1), width >= 2 * CHUNK_COLUMNS
-    with when(is_wide):
-        emit_pairs(formula, x, integer(0), y, integer(0), integer(1), width, parameters, result)
+def _measured(inline: Inline, x: Any, y: Any, width: Value, given: dict[str, Any], in_place: Any) -> Value:
+    """`in_place` is whether the rows are runs of working cells, which lets wide ones go a chunk to a lane."""
+    formula, real = inline.formula, x.real if isinstance(x, Row) else x.element
+    scalars = on_stack(real, len(formula.scalars) or 1)
+    for at, name in enumerate(formula.scalars):
+        (scalars + at).store(given[name] if isinstance(given[name], Value) else constant(given[name], real))
+    evaluation = Evaluation(formula, scalars, width)
+    evaluation.per_column = {name: given[name] for name in formula.per_column}
+    if inline.takes_bits:
+        return evaluation.result(lambda at: x.whole(at).as_float, lambda at: y.whole(at).as_float)
+    if in_place is False or formula.per_column or inline.columns:
+        return evaluation.result(x.__getitem__, y.__getitem__)
+    result, is_wide = on_stack(real, 1), (width >= 2 * CHUNK_COLUMNS) & in_place
+    x_cells, y_cells = (row.cells if isinstance(row, Row) else row for row in (x, y))
+    with when(is_wide, likely=False):
+        emit_pairs(formula, x_cells, integer(0), y_cells, integer(0), integer(1), width, scalars, result)
     with when(~is_wide):
-        result.store(Evaluation(formula, parameters, width).result(x.__getitem__, y.__getitem__))
+        result.store(evaluation.result(x.__getitem__, y.__getitem__))
     return result[0]
 
 
+def _prepared(inline: Inline, x: Row, y: Row, dtype: np.dtype[Any], given: dict[str, Any], status: Cell) -> Value:
+    assert inline.preparation
+    columns, real, result = x.length, x.real, Cell(constant(0, x.real))
+    added = inline.preparation.width(2, dtype) - 2  # the preparations used here add a fixed number of columns
+    width, room, is_long = columns + added, Cell(0), columns > _STACK_COLUMNS
+    room.value = Value(builder().ptrtoint(on_stack(real, 3 * (_STACK_COLUMNS + added)).node, INT64))
+    with when(is_long, likely=False):
+        room.value = Value(
+            builder().ptrtoint(_call_c("malloc", _BYTE.as_pointer(), (width * 3 * dtype.itemsize).node), INT64)
+        )
+    status.value = symbolic.where(room.value == 0, integer(_NO_MEMORY), status.value)
+    with when(room.value != 0):
+        out = Pointer(builder().inttoptr(room.value.node, real.as_pointer()), real)
+        for at, row in enumerate((x, y)):
+            cells = row.cells
+            if row.stored != dtype or not isinstance(row.byte_step.node, ir.Constant):
+                with loop(0, columns) as column:
+                    ((cells := out + 2 * width) + column).store(row[column])
+                cells = out + 2 * width
+            if (
+                is_refused := inline.preparation.emit(cells, columns, on_stack(FLOATS[64], 1), out + at * width)
+            ) is not None:
+                status.value = symbolic.where(is_refused, integer(_REFUSED), status.value)
+        result.value = _measured(inline, out, out + width, width, given, width > 0)
+        with when(is_long, likely=False):
+            _call_c("free", ir.VoidType(), out.recast(_BYTE).node)
+    return result.value
+
+
+def _emit(inline: Inline, dtype: np.dtype[Any], x: Row, y: Row, *arguments: Any) -> tuple[Value, Value]:
+    is_unequal = x.length != (inline.columns or y.length)
+    for row in (y, *(each for each in arguments if isinstance(each, Row))):
+        is_unequal = is_unequal | (row.length != x.length)
+    status, result = Cell(is_unequal.to(INT64)), Cell(constant(0, x.real))
+    with when(~is_unequal, likely=True):
+        given = inline.parameters(x.length, *arguments)
+        if "refused" in given:
+            status.value = given["refused"].to(INT64) * _REFUSED
+        if inline.preparation:
+            result.value = _prepared(inline, x, y, dtype, given, status)
+        else:
+            is_run = (x.byte_step == dtype.itemsize) & (y.byte_step == dtype.itemsize)
+            result.value = _measured(inline, x, y, x.length, given, x.stored == y.stored == dtype and is_run)
+    return result.value, status.value
+
+
 @functools.cache
-def distance_of(formula: Formula, preparation: Preparation | None, real: np.dtype[Any]) -> Callable[..., Native]:
-    """`distance(u, v, parameters)`, whose parameters are a tuple of floats, or an array of `real`."""
-    # The preparations used here add a fixed number of columns.
-    added = preparation.width(2, real) - 2 if preparation else 0
+def compiled_call(inline: Inline) -> Callable[..., Native]:
+    """`distance(u, v, *arguments)`, for compiled code only."""
 
-    def emit(x: Pointer, y: Pointer, columns: Value, parameters: Pointer, room: Pointer) -> Value:
-        if not preparation:
-            return _measured(formula, x, y, columns, parameters)
-        width = columns + added
-        for row, out in ((x, room), (y, room + width)):
-            preparation.emit(row, columns, on_stack(FLOATS[64], 1), out)
-        return _measured(formula, room, room + width, width, parameters)
+    @intrinsic
+    def measure(typing: Any, u: Any, v: Any, arguments: Any) -> Any:
+        dtype = real_of(u, v)
+        if inline.takes_bits and not all(
+            isinstance(row, types.Array) and row.dtype == u.dtype and row.dtype.name.startswith("u") for row in (u, v)
+        ):
+            raise TypingError("this metric takes two arrays of one unsigned integer type")
+        if len(arguments) != len(inline.arguments) or not all(
+            is_row(each) or isinstance(each, REAL_TYPES) for each in arguments
+        ):
+            raise TypingError(f"after the two rows, this metric takes the numbers {inline.arguments}")
+        returned = types.Tuple([from_dtype(dtype), types.int64])
 
-    measure = staged(emit, types.float32 if real.itemsize == 4 else types.float64)
-    stack_room = staged(lambda like: on_stack(like.element, 2 * (_STACK_COLUMNS + added) if preparation else 1))
-    prepares = preparation is not None
+        def emit(context: Any, target: Any, signature: Any, nodes: Sequence[Any]) -> Any:
+            with symbolic.emitting(target, FLOATS[8 * dtype.itemsize]):
+                more = [target.extract_value(nodes[2], at) for at in range(len(arguments))]
+                given = map(functools.partial(_argument, context, dtype=dtype), (u, v, *arguments), (*nodes[:2], *more))
+                return context.make_tuple(target, returned, [each.node for each in _emit(inline, dtype, *given)])  # type: ignore[arg-type]
 
-    def distance(u: Native, v: Native, given: Native) -> Native:
-        if len(u) != len(v):
-            raise ValueError("the two rows must have the same length")
-        x, y = _contiguous(u, real), _contiguous(v, real)
-        heap = np.empty(2 * (len(u) + added), real) if prepares and len(u) > _STACK_COLUMNS else x
-        room = data(heap) if len(u) > _STACK_COLUMNS else stack_room(data(x))
-        result = measure(data(x), data(y), len(u), _parameters(given, data(x)), room)
-        _keep((x, y, heap, given))
+        return returned(u, v, arguments), emit
+
+    measure.staged_from = list(vars(inline).values())  # which names the code
+    unequal = f"the rows must have the length {inline.columns}" if inline.columns else "the rows must have one length"
+    refusal = inline.refusal or (inline.preparation.refusal if inline.preparation else "")
+
+    def checked(u: Native, v: Native, arguments: Native) -> Native:
+        result, status = measure(u, v, arguments)
+        if status == _UNEQUAL:
+            raise ValueError(unequal)
+        if status == _REFUSED:
+            raise ValueError(refusal)
+        if status == _NO_MEMORY:
+            raise MemoryError("no memory is left for the prepared rows")
         return result
 
-    return for_users(distance)
+    return for_users(checked)
 
 
-@for_users
-def _keep(arrays: Native) -> None:
-    """Numba frees an array after its last use, and a pointer into it is no use."""
+def dispatcher_for(inline_for: Callable[[int], Inline], identity: str) -> Any:
+    """A compiled function of two rows and any number of arguments. `identity` says all that decides its code."""
 
+    def distance(u: Any, v: Any, arguments: Any) -> Any: ...
 
-@for_users
-def all_finite(array: Native, missing_allowed: bool) -> bool:
-    return not (np.isinf(array).any() or (not missing_allowed and np.isnan(array).any()))
+    @implements(distance)
+    def _(u: Any, v: Any, arguments: Any) -> Any:
+        call = compiled_call(inline_for(len(arguments)))
+        return named(lambda u, v, arguments: call(u, v, arguments), identity)
 
-
-@for_users
-def _admit(kept: Native, index: int, value: Native) -> Native:
-    first, least, second, runner_up, suspect = kept
-    suspect |= not np.isfinite(value)
-    if value < least or (first < 0 and value == value):
-        return index, value, first, least, suspect
-    if value < runner_up or (second < 0 and value == value):
-        return first, least, index, value, suspect
-    return first, least, second, runner_up, suspect
-
-
-def two_nearest(x: Any, centers: Any, formula: Formula | None) -> Callable[..., Native]:
-    """`search(x, centers, distance)`, which gives two (index or -1, distance), and whether the cells need a check.
-
-    If `distance` is known to be `formula`, and the layout allows, the centres go through it side by side.
-    """
-    if not (isinstance(centers, types.Array) and centers.ndim == 2):
-        raise TypingError(f"centers must be a 2-D array; got {centers}")
-    real = real_of(x, centers.copy(ndim=1))
-    if formula is None or centers.layout != "C" or centers.dtype != from_dtype(real):
-        return _one_by_one
-    return _side_by_side(formula, real)
-
-
-@for_users
-def _one_by_one(x: Native, centers: Native, distance: Native) -> Native:
-    value = distance(x, centers[0])
-    kept = _admit((-1, value, -1, value, True), 0, value)
-    for index in range(1, len(centers)):
-        kept = _admit(kept, index, distance(x, centers[index]))
-    return kept
-
-
-@functools.cache
-def _side_by_side(formula: Formula, real: np.dtype[Any]) -> Callable[..., Native]:
-    measure = staged(functools.partial(emit_pairs, formula), types.intp)
-    stack_room = staged(lambda like: on_stack(like.element, _BATCH))
-
-    def search(x: Native, centers: Native, distance: Native) -> Native:
-        row = _contiguous(x, real)
-        results, kept = stack_room(data(row)), (-1, real.type(np.inf), -1, real.type(np.inf), False)
-        for first in range(0, len(centers), _BATCH):
-            count, others = min(_BATCH, len(centers) - first), row_at(centers, first)
-            measure(data(row), 0, others, step(centers), count, len(row), data(row), results)
-            for at in range(count):
-                kept = _admit(kept, first + at, results[at])
-        _keep((row, centers))
-        return kept
-
-    return for_users(search)
+    return inlined_dispatcher(named(lambda u, v, *arguments: distance(u, v, arguments), identity))

@@ -14,6 +14,7 @@ from nearfield._codegen.control import Pointer, along_row, fold_row, when
 from nearfield._codegen.symbolic import FLOATS, INT64, Value, constant, greater, greater_size, lesser, where
 from nearfield._engine.formula import Fold, Formula, Given, Traits
 from nearfield._engine.geometry import Geometry
+from nearfield._engine.inline import Inline
 from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
@@ -125,6 +126,7 @@ METRICS = (
         parameters="w",
         axioms=_AXIOMS,
         formula=r"1 - \frac{x \cdot y}{\lVert x \rVert \lVert y \rVert}",
+        inline=Inline(Cosine(), UnitRows(centered=False)),
         good_for="text and embeddings, where only direction matters",
     ),
     Named(
@@ -133,6 +135,7 @@ METRICS = (
         parameters="w",
         axioms=_AXIOMS,
         formula=r"\text{cosine of } x - \bar x \text{ and } y - \bar y",
+        inline=Inline(Cosine(), UnitRows(centered=True)),
         good_for="profiles and time series, where only shape matters",
     ),
 )

@@ -4,10 +4,11 @@ import dataclasses
 import enum
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from nearfield._engine.inline import Inline
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import real_values, require_finite
 from nearfield._inputs.frames import is_numbering, labels_of, names_of, stands_for
@@ -16,6 +17,8 @@ from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, read
 from nearfield._runtime.once import cached_property
 from nearfield._types import Array, Table
+
+_PER_COLUMN = {"w": 1, "V": 1, "VI": 2}  # and their dimensions
 
 
 class Axioms(NamedTuple):
@@ -120,10 +123,10 @@ def training_numbers(X: Any) -> Table:
     return table
 
 
-def by_position(params: dict[str, Any], names: Any) -> dict[str, Any]:
+def by_position(params: dict[str, Any], names: Any, per_column: Mapping[str, int] = _PER_COLUMN) -> dict[str, Any]:
     """With copies of the per-column parameters, in the order of `names`, as later input may be a plain array."""
     params = dict(params)
-    for name, dimensions in (("w", 1), ("V", 1), ("VI", 2)):
+    for name, dimensions in per_column.items():
         if params.get(name) is not None:
             shaped = np.empty((0, len(names) if names else len(np.atleast_1d(params[name]))))
             params[name] = Setting([shaped], FLOAT64, Purpose.RANK, names).by_column(params[name], name, dimensions)
@@ -194,6 +197,10 @@ class Metric:
         raise NotImplementedError
 
 
+MetricLike: TypeAlias = str | Metric | Callable[..., Any]
+"""What a `metric` argument takes."""
+
+
 class Named(Metric):
     """A built-in metric: one row of the registry."""
 
@@ -209,12 +216,15 @@ class Named(Metric):
         reader: Reader = read_numbers,
         data: str = "real",
         wants_scaling: bool = False,
+        inline: Inline | None = None,
         learn: Callable[[Any, dict[str, Any], Array], tuple[Any, dict[str, Any]]] | None = None,
     ) -> None:
         self.name, *self.aliases = names.split()
         self.parameters, self.axioms = tuple(parameters.split()), axioms
         self.formula, self.good_for, self.data = formula, good_for, data
         self.wants_scaling, self.is_for_mixed_tables = wants_scaling, reader is as_mixed
+        self.inline = inline
+        """Its form in `nearfield.jit`, if it needs nothing but two rows."""
         self._binder, self._reader, self._learn = bind, reader, learn
 
     def _read(self, tables: Sequence[Any], names: Sequence[str]) -> list[Table]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfield._codegen.symbolic import intrinsic
 from nearfield._engine.formula import Formula, Given
+from nearfield._engine.inline import Inline
 from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Named, Setting
 from nearfield._metrics.boolean import share
@@ -71,6 +72,7 @@ METRICS = (
         functools.partial(_Words, BitHamming()),
         data="bits",
         formula=r"n_{10} + n_{01}",
+        inline=Inline(BitHamming(), takes_bits=True),
         good_for="hashes and binary embeddings, packed into unsigned integers",
     ),
     Named(
@@ -78,6 +80,7 @@ METRICS = (
         functools.partial(_Words, BitJaccard()),
         data="bits",
         formula=r"\frac{n_{10} + n_{01}}{n_{11} + n_{10} + n_{01}}",
+        inline=Inline(BitJaccard(), takes_bits=True),
         good_for="packed fingerprints, such as those of molecules; one minus Tanimoto's similarity",
     ),
 )

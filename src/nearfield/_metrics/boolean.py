@@ -12,6 +12,7 @@ from llvmlite import ir
 from nearfield._codegen.control import Cell, Pointer, along_row
 from nearfield._codegen.symbolic import Value, intrinsic, lane_bits, where
 from nearfield._engine.formula import Formula, Given
+from nearfield._engine.inline import Inline
 from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import Preparer
 from nearfield._engine.tiled import Tiled
@@ -161,8 +162,11 @@ def boolean_measure(rule: str, setting: Setting, w: Any = None) -> Tiled:
 
 
 def _boolean(names: str, **declared: Any) -> Named:
-    bind = functools.partial(boolean_measure, names.split()[0])
-    return Named(names, bind, parameters="w", data="boolean", **declared)
+    bind, inline = (
+        functools.partial(boolean_measure, rule := names.split()[0]),
+        Inline(Overlap(rule=rule), Truths(infinite=False)),
+    )
+    return Named(names, bind, inline=inline, parameters="w", data="boolean", **declared)
 
 
 METRICS = (

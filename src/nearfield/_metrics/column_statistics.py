@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfield._inputs.numbers import exact_dtype, map_blocks
-from nearfield._inputs.tables import dense
+from nearfield._inputs.tables import dense, take_rows
 from nearfield._types import Array, Table
 
 
@@ -52,6 +52,8 @@ def column_statistics(
     tables: Sequence[Table], weights: Any = None, level_counts: dict[int, int] | None = None
 ) -> Statistics:
     """Of the pooled rows, a block at a time. The weights are at most 1. Columns in `level_counts` hold codes."""
+    if isinstance(weights, np.ndarray) and not weights.all() and not hasattr(tables[0], "map_blocks"):
+        tables, weights = [take_rows(tables[0], np.flatnonzero(weights))], weights[weights > 0]
     of_block = functools.partial(_of_block, exact=exact_dtype(tables), level_counts=level_counts or {})
     tallies = {at: np.zeros(count) for at, count in (level_counts or {}).items()}
     parts = [np.zeros((3, tables[0].shape[1]), np.longdouble)]

@@ -21,7 +21,7 @@ from nearfield._inputs.frames import column_positions, names_of
 from nearfield._inputs.mixed import UNCHECKED, Coding, as_mixed, codings_of, columns_of, read_training
 from nearfield._inputs.numbers import FLOAT64, exact_dtype, map_blocks
 from nearfield._inputs.tables import dense, read
-from nearfield._metrics.base import Binder, Estimated, Named, Purpose, Setting
+from nearfield._metrics.base import Binder, Estimated, MetricLike, Named, Purpose, Setting
 from nearfield._metrics.for_tables import ForTables
 from nearfield._metrics.incomplete import AXIOMS, is_present, marks, skipping_measure
 from nearfield._search.matrices import fill_paired
@@ -154,7 +154,7 @@ class Gower(ForTables):
         *,
         categorical: Any = None,
         ordinal: Any = None,
-        asymmetric: Any = None,
+        asymmetric: MetricLike | None = None,
         w: Any = None,
         sample_weight: Any = None,
     ) -> Self:

@@ -7,6 +7,7 @@ from typing import Any
 from nearfield._codegen.symbolic import Value, where
 from nearfield._engine.formula import Formula, Given
 from nearfield._engine.geometry import Geometry
+from nearfield._engine.inline import Inline
 from nearfield._engine.measure import Measure
 from nearfield._inputs.labels import as_labels
 from nearfield._metrics.base import Named, Purpose, Setting
@@ -52,7 +53,10 @@ def _hamming_measure(rule: str, setting: Setting, w: Any = None) -> Measure:
 
 def _hamming(rule: str, names: str, formula: str = "", good_for: str = "") -> Named:
     bind = functools.partial(_hamming_measure, rule)
-    return Named(names, bind, parameters="w", reader=as_labels, data="labels", formula=formula, good_for=good_for)
+    inline = Inline(Mismatches(rule=rule, weighted=False), Marked(infinite=False))
+    return Named(
+        names, bind, inline=inline, parameters="w", reader=as_labels, data="labels", formula=formula, good_for=good_for
+    )
 
 
 METRICS = (

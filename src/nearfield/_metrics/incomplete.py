@@ -8,6 +8,7 @@ import numpy as np
 from nearfield._codegen.symbolic import where
 from nearfield._engine.formula import Fold, Given, Traits
 from nearfield._engine.geometry import Geometry
+from nearfield._engine.inline import Inline
 from nearfield._engine.measure import Measure
 from nearfield._metrics.base import Axioms, Named, Purpose, Setting
 from nearfield._metrics.exact import exact_measure
@@ -65,6 +66,7 @@ METRICS = (
         lambda setting: skipping_measure(NanEuclidean, setting, Geometry("mean", squares=True)),
         axioms=AXIOMS,
         data="incomplete",
+        inline=Inline(NanEuclidean()),
         formula=r"\sqrt{\tfrac{n}{n_\text{present}} \sum_\text{present} (x - y)^2}",
         wants_scaling=True,
         good_for="numbers with missing cells",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nearfield._engine.formula import DotProduct, Given, Traits
+from nearfield._engine.inline import Inline
 from nearfield._engine.measure import Measure
 from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Axioms, Named, Setting
@@ -30,6 +31,7 @@ METRICS = (
         _measure,
         axioms=Axioms(non_negative=False, identity=False, triangle=False),
         formula=r"-x \cdot y",
+        inline=Inline(NegativeDot()),
         good_for="searches for the greatest inner product, as in recommending",
     ),
 )

@@ -10,11 +10,15 @@ from nearfield._metrics.registry import resolve
 from nearfield._types import Array
 
 
-def learn_metric(X: Any, metric: Any, params: Mapping[str, Any] | None, weights: Array) -> tuple[Any, dict[str, Any]]:
-    """A metric and parameters that give the same distances whatever batch they meet later."""
+def checked_params(params: Any) -> dict[str, Any]:
     if params is not None and not isinstance(params, Mapping):
         raise TypeError(f"metric_params must be a dict or None; got {params!r}")
-    params = dict(params or {})
+    return dict(params or {})
+
+
+def learn_metric(X: Any, metric: Any, params: Mapping[str, Any] | None, weights: Array) -> tuple[Any, dict[str, Any]]:
+    """A metric and parameters that give the same distances whatever batch they meet later."""
+    params = checked_params(params)
     if is_precomputed(metric):
         return "precomputed", params
     resolved, names = resolve(metric, params), names_of(X)

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearfield._codegen.control import only_where
+from nearfield._codegen.control import Cell, loop, only_where
 from nearfield._codegen.elementary import is_finite, positive_power
-from nearfield._codegen.symbolic import greater_size, where
+from nearfield._codegen.symbolic import FLOATS, greater_size, where
 from nearfield._engine.formula import Fold, Formula, Given, Traits
 from nearfield._engine.geometry import Geometry
+from nearfield._engine.inline import Computed, Inline
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import positive_number
 from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Setting, training_numbers
@@ -229,6 +230,25 @@ def _learn_variances(X: Any, params: dict[str, Any], weights: Array) -> tuple[An
     return "seuclidean", params
 
 
+def _inline_power(columns: Any, p: Any) -> dict[str, Any]:
+    return {"p": p, "least_trusted": positive_power(p.like(least_trusted_total(p.limits)), 1 / p), "refused": ~(p > 0)}
+
+
+def _inline_scales(columns: Any, V: Any) -> dict[str, Any]:
+    refused = Cell(columns < 0)
+    with loop(0, columns) as at:
+        refused.value = refused.value | ~((V.whole(at).real > 0) & is_finite(V.whole(at).real))
+    return {
+        "scale": Computed(lambda at: (1 / np.sqrt(V.whole(at).to(FLOATS[64]))).to(V.real)),
+        "refused": refused.value,
+    }
+
+
+INLINE_MINKOWSKI = Inline(Minkowski(), None, ("p",), _inline_power, "p must be greater than 0")
+INLINE_STANDARDISED = Inline(
+    Euclidean(weighting="scale"), None, ("V",), _inline_scales, "V must be positive and finite"
+)
+
 METRICS = (
     Named(
         "euclidean euclid eu e l2",
@@ -236,6 +256,7 @@ METRICS = (
         parameters="w",
         wants_scaling=True,
         formula=r"\sqrt{\sum w (x - y)^2}",
+        inline=Inline(Euclidean()),
         good_for="straight-line distance between columns in one unit",
     ),
     Named(
@@ -245,6 +266,7 @@ METRICS = (
         wants_scaling=True,
         axioms=Axioms(triangle=False),
         formula=r"\sum w (x - y)^2",
+        inline=Inline(SquaredEuclidean()),
         good_for="the k-means objective",
     ),
     Named(
@@ -261,6 +283,7 @@ METRICS = (
         parameters="w",
         wants_scaling=True,
         formula=r"\sum w \lvert x - y \rvert",
+        inline=Inline(Norm()),
         good_for="data with outliers in single columns",
     ),
     Named(
@@ -269,6 +292,7 @@ METRICS = (
         parameters="w",
         wants_scaling=True,
         formula=r"\max_{w > 0} \lvert x - y \rvert",
+        inline=Inline(Chebyshev()),
         good_for="tolerances, where the worst column decides",
     ),
     Named(

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -14,15 +14,13 @@ from nearfield._inputs.frames import column_positions, names_of
 from nearfield._inputs.mixed import Coding, as_mixed, codings_of, read_training
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import dense, is_dask, read
-from nearfield._metrics.base import Axioms, Binder, Estimated, Named, Setting
+from nearfield._metrics.base import Binder, Estimated, Named, Setting
 from nearfield._metrics.column_statistics import column_statistics, quartile_spread
 from nearfield._metrics.for_tables import ForTables
 from nearfield._metrics.mixed_measures import BetweenRecords
 from nearfield._metrics.one_hot import OneHot
 from nearfield._runtime.once import cached_property
 from nearfield._types import Array, Table
-
-_AXIOMS = Axioms(identity=False)
 
 
 class MixedEuclidean(ForTables):
@@ -45,7 +43,6 @@ class MixedEuclidean(ForTables):
 
     __module__ = "nearfield"
     name = "mixed"
-    axioms = _AXIOMS
     _by_column = "_means", "_scales", "_shares"
 
     def __init__(
@@ -67,7 +64,7 @@ class MixedEuclidean(ForTables):
         *,
         categorical: Any = None,
         w: Any = None,
-        scale: str | None = "standard",
+        scale: Literal["standard", "robust"] | None = "standard",
         sample_weight: Any = None,
     ) -> Self:
         """Learn each column's mean and spread, or its levels' shares, from training records.
@@ -85,19 +82,19 @@ class MixedEuclidean(ForTables):
         sample_weight : array_like of shape (records,), optional
             For the means, spreads and shares.
         """
-        scale = scale and one_of(scale, "scale", "standard", "robust")
+        spread = scale and one_of(scale, "scale", "standard", "robust")
         names, given = names_of(X), Chunked(X, "X") if is_dask(X) else read(X, "X")
         if not getattr(given, "shape", (0,))[0]:
             raise ValueError("X must be a table with at least one record")
         declared = dict.fromkeys(column_positions(categorical, names, given.shape[1], "categorical"), CATEGORY)
         if isinstance(given, Chunked):
-            if scale == "robust":
+            if spread == "robust":
                 raise ValueError("scale='robust' needs the records in memory; fit the metric on a sample of them")
             table: Table = Coded(given, declared)
         else:
             require_finite(table := read_training(given, declared), "X", missing_allowed=True)
         weights = sample_weight if is_dask(sample_weight) else sample_weights(sample_weight, table.shape[0])
-        return cls._of([table], None if sample_weight is None else weights / weights.max(), scale, names)._weighted(w)
+        return cls._of([table], None if sample_weight is None else weights / weights.max(), spread, names)._weighted(w)
 
     @classmethod
     def _of(cls, tables: Sequence[Table], weights: Any, scale: str | None, names: Any) -> Self:
@@ -169,7 +166,6 @@ METRICS = (
         "mixed",
         _named_mixed,
         parameters="w",
-        axioms=_AXIOMS,
         reader=as_mixed,
         learn=lambda X, params, weights: (MixedEuclidean.fit(X, sample_weight=weights, **params), {}),
         data="incomplete",

@@ -15,6 +15,7 @@ from nearfield._engine.geometry import Geometry
 from nearfield._engine.measure import Measure
 from nearfield._engine.reduction import Job, Reduction
 from nearfield._engine.tiled import Tiled
+from nearfield._inputs.numbers import FLOAT64
 from nearfield._metrics.incomplete import marks
 from nearfield._metrics.minkowski import Euclidean, SquaredEuclidean
 from nearfield._metrics.one_hot import INDICES, OneHot, slot_of
@@ -74,7 +75,7 @@ class BetweenRecords(Tiled):
 
     @cached_property
     def for_centers(self) -> Measure:
-        return WithBlends(self) if len(self.space.coded) else self
+        return WithBlends(BetweenRecords(self.space, FLOAT64)) if len(self.space.coded) else self
 
     def against(self, records: Table, others: Table) -> Measure:
         return self.for_centers if self.space.are_blends(records) or self.space.are_blends(others) else self

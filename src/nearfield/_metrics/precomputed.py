@@ -31,8 +31,8 @@ def ready_distances(
     matrix = as_numbers(read(X, "X"), "X")
     if is_sparse(matrix) and not takes_graph:
         raise TypeError(
-            "with metric='precomputed', X must be dense here, as every distance is needed. DBSCAN and the searches "
-            "take a sparse graph."
+            "with metric='precomputed', X must be dense here, as every distance is needed. DBSCAN, HDBSCAN and the "
+            "searches take a sparse graph."
         )
     if square_advice:
         require_square(matrix, square_advice)

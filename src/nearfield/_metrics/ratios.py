@@ -11,6 +11,7 @@ from nearfield._codegen.control import Pointer, along_row, fold_row
 from nearfield._codegen.elementary import polynomial, positive_log2
 from nearfield._codegen.symbolic import FLOATS, Value, constant, greater, greater_size, lesser, where
 from nearfield._engine.formula import Formula, Given, Traits
+from nearfield._engine.inline import Inline
 from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
@@ -102,7 +103,7 @@ class Shares(Preparation):
         along_row(columns, lanes, lambda at, valid: (out + at).store(cells(at, valid) * scale / total, valid))
 
 
-def jensenshannon_unit(base: float) -> float:
+def _unit(base: float) -> float:
     """A quarter for the two halvings, over the logarithm of the base."""
     return 0.25 / math.log(base)
 
@@ -114,7 +115,7 @@ def _jensenshannon_measure(setting: Setting, base: Any = None) -> Measure:
     formula, shares = JensenShannon(), Shares()
     prepare = Preparer(shares, setting.columns, setting.dtype)
     cause = "Jensen-Shannon distance is undefined for a row of zeros or with a negative cell"
-    return Tiled(formula, setting.dtype, setting.columns, [jensenshannon_unit(base)], prepare, cause, (formula, shares))
+    return Tiled(formula, setting.dtype, setting.columns, [_unit(base)], prepare, cause, (formula, shares))
 
 
 def _ratio_measure(kind: type[_Weighted], setting: Setting, w: Any = None) -> Measure:
@@ -130,6 +131,7 @@ METRICS = (
         functools.partial(_ratio_measure, Canberra),
         parameters="w",
         formula=r"\sum w \frac{\lvert x - y \rvert}{\lvert x \rvert + \lvert y \rvert}",
+        inline=Inline(Canberra()),
         good_for="amounts of very different sizes, where changes near zero matter",
     ),
     Named(
@@ -139,6 +141,7 @@ METRICS = (
         axioms=Axioms(triangle=False),
         data="amounts",
         formula=r"\frac{\sum w \lvert x - y \rvert}{\sum w \lvert x + y \rvert}",
+        inline=Inline(BrayCurtis()),
         good_for="counts of species or items at different sites",
     ),
     Named(
@@ -148,6 +151,7 @@ METRICS = (
         axioms=Axioms(identity=False),
         data="amounts",
         formula=r"\sqrt{\tfrac12 \sum \left(x \log \tfrac{2x}{x + y} + y \log \tfrac{2y}{x + y}\right)}",
+        inline=Inline(JensenShannon(), Shares(), parameters=lambda columns: {"unit": _unit(math.e)}),
         good_for="histograms and topic mixtures; each row is first scaled to sum to 1",
     ),
 )

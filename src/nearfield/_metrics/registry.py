@@ -80,6 +80,5 @@ def resolve(metric: Any, parameters: Collection[str] = ()) -> Metric:
 def kind_of(metric: Any) -> str:
     """What the cells may hold under a `metric` argument, valid or not: the registry's `data`, or "mixed"."""
     known = BY_NAME.get(metric.lower()) if isinstance(metric, str) else metric
-    return (
-        "mixed" if callable(known) or getattr(known, "is_for_mixed_tables", False) else getattr(known, "data", "real")
-    )
+    is_function = callable(known) and not isinstance(known, Metric)
+    return "mixed" if is_function or getattr(known, "is_for_mixed_tables", False) else getattr(known, "data", "real")

@@ -14,14 +14,15 @@ from nearfield._codegen.elementary import arcsin, is_finite, sin_squared
 from nearfield._codegen.symbolic import Value, constant, greater, lesser
 from nearfield._engine.formula import Fold, Formula, Given
 from nearfield._engine.geometry import Geometry
+from nearfield._engine.inline import Inline
 from nearfield._engine.measure import Measure
 from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._engine.tiled import Tiled
 from nearfield._metrics.base import Named, Setting
 
-LIMITS = math.pi / 2 * (1 + 1e-6), 2 * math.pi * (1 + 1e-6)
+_LIMITS = math.pi / 2 * (1 + 1e-6), 2 * math.pi * (1 + 1e-6)
 """On the size of a latitude and of a longitude. A pole in float32 lies just beyond pi / 2."""
-IN_RADIANS = (
+_IN_RADIANS = (
     "haversine takes (latitude, longitude) in radians, but a latitude is beyond pi/2 or a longitude beyond 2 pi. "
     "Use np.radians(X), or np.remainder for longitudes of several turns."
 )
@@ -78,7 +79,7 @@ class Haversine(Formula):
 
 @dataclass(frozen=True, kw_only=True)
 class OnSphere(Preparation):
-    refusal = IN_RADIANS
+    refusal = _IN_RADIANS
 
     def width(self, columns: int, dtype: np.dtype[Any]) -> int:
         return 6
@@ -91,7 +92,7 @@ class OnSphere(Preparation):
         for at, cell in enumerate(cells):
             (out + at).store(cell)
         sizes = [abs(angles.lane(at)) for at in range(2)]
-        return ((sizes[0] > LIMITS[0]) & is_finite(sizes[0])) | ((sizes[1] > LIMITS[1]) & is_finite(sizes[1]))
+        return ((sizes[0] > _LIMITS[0]) & is_finite(sizes[0])) | ((sizes[1] > _LIMITS[1]) & is_finite(sizes[1]))
 
 
 def _haversine_measure(setting: Setting) -> Measure:
@@ -110,6 +111,7 @@ METRICS = (
         _haversine_measure,
         data="angles",
         formula=r"2 \arcsin \sqrt{\sin^2 \frac{\Delta\phi}2 + \cos\phi_x \cos\phi_y \sin^2 \frac{\Delta\lambda}2}",
+        inline=Inline(Haversine(), OnSphere(), columns=2),
         good_for="places, as latitude and longitude in radians; times 6371 for kilometres",
     ),
 )

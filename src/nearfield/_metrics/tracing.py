@@ -6,7 +6,7 @@ variables that the function read.
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, CellType, FunctionType, SimpleNamespace
 from typing import Any, NoReturn
 
@@ -16,7 +16,7 @@ from numba.extending import is_jitted
 from nearfield._codegen.symbolic import Value
 
 Step = tuple[Any, ...]
-"""("input", position), ("constant", its hex), or a NumPy function's name and the steps that it takes."""
+"""("input", position), ("constant", its hex), ("parameter", its name), or a NumPy function's name and its steps."""
 Tape = tuple[Step, ...]
 
 _MOST_PATHS = 64
@@ -97,9 +97,16 @@ class Traced:
         return self.recorder.apply(ufunc, *operands)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, keywords: Any) -> "Traced":
+        if function in (np.round, np.around):
+            return round(*operands, *keywords.values())
         if function is np.clip:
             return _clip(*operands, **keywords)
         return self.recorder.apply(function, *operands, **keywords)
+
+    def __round__(self, digits: int | None = None) -> "Traced":
+        if digits:
+            raise TypeError("round takes no number of digits here")
+        return self.recorder.apply(np.rint, self)
 
     def __bool__(self) -> bool:
         """`if`, `min` and `max`: `record` runs the function again for each answer."""
@@ -168,14 +175,15 @@ def _with_numpy_for_math(value: Any, depth: int = 4) -> Any:
     return copy
 
 
-def record(function: Callable[..., Any], inputs: int, name: str) -> Tape:
-    """The tape of `function`. Its last step is the result."""
+def record(function: Callable[..., Any], inputs: int, name: str, parameters: Sequence[str] = ()) -> Tape:
+    """The tape of `function`, whose `parameters` are passed by name. Its last step is the result."""
     recorder, function, paths = _Recorder(), _with_numpy_for_math(function), iter(range(_MOST_PATHS))
     arguments = [recorder.add("input", at) for at in range(inputs)]
+    named = {each: recorder.add("parameter", each) for each in parameters}
 
     def explore(answers: list[bool]) -> Traced:
         recorder.answers, recorder.asked = answers, []
-        result = recorder.traced(function(*arguments))
+        result = recorder.traced(function(*arguments, **named))
         if len(recorder.asked) > len(answers):
             condition = recorder.asked[len(answers)]
             return recorder.apply(np.where, condition, explore([*answers, True]), explore([*answers, False]))
@@ -192,7 +200,15 @@ def record(function: Callable[..., Any], inputs: int, name: str) -> Tape:
     return tuple(recorder.steps)[: result.at + 1]
 
 
-def replay(tape: Tape, *inputs: Value) -> Value:
+def with_constants(tape: Tape, values: dict[str, float]) -> Tape:
+    """With these numbers in place of some parameters."""
+    return tuple(
+        ("constant", float(values[step[1]]).hex()) if step[0] == "parameter" and step[1] in values else step
+        for step in tape
+    )
+
+
+def replay(tape: Tape, parameter: Callable[[str], Value], *inputs: Value) -> Value:
     """Only the last product may be fused into a sum, so a symmetric term stays exactly symmetric."""
     values: list[Any] = []
 
@@ -200,7 +216,9 @@ def replay(tape: Tape, *inputs: Value) -> Value:
         return value if isinstance(value, Value) else inputs[0].like(value)
 
     for name, *operands in tape:
-        if name in ("input", "constant"):
+        if name == "parameter":
+            values.append(parameter(operands[0]).spread(inputs[0].count))
+        elif name in ("input", "constant"):
             values.append(inputs[operands[0]] if name == "input" else float.fromhex(operands[0]))
         else:
             first, *rest = (values[at].rounded if isinstance(values[at], Value) else values[at] for at in operands)
@@ -242,7 +260,17 @@ def constant_of(tape: Tape, at: int) -> float | None:
 
 def cost_of(tape: Tape) -> float:
     """Relative to a squared difference."""
-    costs = {"input": 0, "constant": 0, "divide": 8, "remainder": 64, "sqrt": 16, "exp": 12, "sin": 12, "cos": 12}
+    costs = {
+        "input": 0,
+        "constant": 0,
+        "parameter": 0,
+        "divide": 8,
+        "remainder": 64,
+        "sqrt": 16,
+        "exp": 12,
+        "sin": 12,
+        "cos": 12,
+    }
 
     def cost(name: str, *operands: Any) -> float:
         if name == "power":

@@ -62,15 +62,25 @@ def user_kernel(function: Kernel) -> Kernel:
     return cast(Kernel, numba.njit(nogil=True)(function))
 
 
-def implements(function: Kernel, inline: str = "never") -> Callable[[_Function], _Function]:
+def implements(function: Kernel) -> Callable[[_Function], _Function]:
     """Numba's `overload`, for what users' compiled code calls. Their `fastmath` must not reach into it."""
-    return overload(function, jit_options=_FOR_USERS, inline=inline, strict=False)
+    return overload(function, jit_options=_FOR_USERS, strict=False)
+
+
+def inlined_dispatcher(function: Kernel) -> Any:
+    """A function that users' compiled code can call, and pass on as an argument."""
+    return numba.njit(**_FOR_USERS)(function)
+
+
+def named(function: _Function, identity: str) -> _Function:
+    """Cached code links by name, so each variant of a function needs its own."""
+    function.__qualname__ += f"_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    return function
 
 
 def for_users(function: _Function) -> _Function:
-    """Let such implementations call `function`. Cached code links by name, so each variant gets its own."""
-    function.__qualname__ = _name_of(function)
-    return cast(_Function, register_jitable(**_FOR_USERS)(function))
+    """Let such implementations call `function`."""
+    return cast(_Function, register_jitable(**_FOR_USERS)(named(function, _name_of(function))))
 
 
 def _identity(value: Any, within: tuple[int, ...] = ()) -> Any:
@@ -122,9 +132,9 @@ def _compile(function: Kernel, arguments: tuple[Any, ...], **options: bool) -> A
             with _jit_enabled():
                 compiled = cache.load(name)
                 if compiled is None:
-                    named = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
-                    named.__qualname__ = name
-                    compiled = numba.njit([arguments], **_OPTIONS, **options)(named).overloads[arguments]
+                    renamed = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
+                    renamed.__qualname__ = name
+                    compiled = numba.njit([arguments], **_OPTIONS, **options)(renamed).overloads[arguments]
                     cache.save(name, compiled)
             _compiled[name] = compiled
         return _compiled[name]
