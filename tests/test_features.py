@@ -100,7 +100,7 @@ def test_mixed_frames_in_and_out(library):
     assert isinstance(out, library.DataFrame)
     assert list(out.columns) == ["gap", "membership_1", "label_1"]
     assert list(out["label_1"]) == [0, 0, 0, 1, 1, 1]
-    assert_allclose(out["gap"], nf.nearest_two(frame, frame[::3], nf.Gower.fit(frame)).gap)
+    assert_allclose(out["gap"], nf.nearest_two(frame, frame[::3], nf.MixedEuclidean.fit(frame)).gap)
     assert list(getattr(out, "index", "uvwxyz")) == list("uvwxyz")
     table = CentroidFeatures(2, random_state=0).fit(frame, sample_weight=[1, 1, 1, 2, 2, 2]).center_table()
     assert sorted(table.to_frame().to_numpy()[:, 1:].tolist()) == [[3, 3, 21, 1, "n"], [3, 6, 61, 9, "s"]]

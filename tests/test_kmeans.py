@@ -202,7 +202,7 @@ def test_scan_k(metric):
     assert (
         scan.to_frame().columns.tolist()
         == scan.to_frame("polars").columns
-        == ["k", "objective", "silhouette", "smallest"]
+        == ["k", "objective", "silhouette", "smallest", "stability"]
     )
     sampled = scan_k(X, [4], metric=metric, silhouette_size=200, random_state=0)
     assert (sampled.elbow, sampled.silhouette[0]) == (None, pytest.approx(scan.silhouette[3], abs=0.02))

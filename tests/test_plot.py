@@ -107,3 +107,30 @@ def test_an_estimator_of_the_wrong_kind():
         plot.dendrogram(cluster.AgglomerativeClustering())
     with pytest.raises(TypeError, match="FuzzyCMeans"):
         plot.membership(X, cluster.KMeans(2).fit(X))
+
+
+def test_any_metric_and_any_table():
+    """Under a Euclidean geometry the plane is that of the principal components."""
+    frame = pd.DataFrame(X).assign(kind=AWKWARD[TRUTH])
+    model = cluster.KMeans(3, metric="mixed", random_state=0).fit(frame)
+    ax = plot.clusters(frame, np.zeros(90, int), centers=model.cluster_centers_)
+    pca = PCA(2).fit(coded := np.hstack([(X - X.mean(axis=0)) / X.std(axis=0), np.eye(3)[TRUTH]]))
+    means = [coded[model.labels_ == label].mean(axis=0) for label in range(3)]
+    for drawn, rows in zip(ax.collections, (coded, means), strict=True):
+        assert_allclose(np.abs(drawn.get_offsets()), np.abs(pca.transform(rows)), atol=1e-8)
+    sets = plot.clusters([{1, 2}, {1, 2}, {3}], [0, 0, 1], metric="jaccard")
+    assert_allclose(np.abs(np.subtract(*(each.get_offsets()[0] for each in sets.collections))), [1, 0], atol=1e-8)
+
+
+def test_places_have_longitude_across_and_the_pacific_stays_whole():
+    ax = plot.clusters(np.radians([(-17, 178), (-14, -172)]), [0, 0], metric="haversine")
+    assert_allclose(ax.collections[0].get_offsets(), [(178, -17), (188, -14)])
+
+
+def test_profiles():
+    frame = pd.DataFrame({"$size$": np.arange(90), "kind": AWKWARD[TRUTH]})
+    ax = plot.profiles(cluster.describe(frame, np.where(frame["$size$"] < 45, r"$\low$", "top")))
+    ax.figure.canvas.draw()
+    assert ax.get_yticklabels()[0].get_text() == "$size$"
+    assert [text.get_text() for text in ax.texts[:3]] == ["22", "67", "44"]
+    assert_allclose(ax.images[0].get_array()[0], [-0.5, 0.5, 0])

@@ -4,21 +4,25 @@ import contextlib
 import functools
 import inspect
 import operator
+import re
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from nearfield._api.index import Index
+from nearfield._bases import BaseEstimator
+from nearfield._inputs.checks import whole_number
 from nearfield._inputs.frames import Frame, is_frame, is_numbering, stands_for
 from nearfield._inputs.numbers import real_array
 from nearfield._inputs.tables import Sets, Words, as_array, is_dask, is_sparse, whole_records
 from nearfield._metrics.holding import Held
+from nearfield._metrics.learning import checked_params
 from nearfield._metrics.precomputed import is_precomputed, ready_distances
+from nearfield._metrics.registry import kind_of
 from nearfield._metrics.storage import Stored
 from nearfield._runtime.options import Options
 from nearfield._search.searched import Searched
@@ -26,6 +30,9 @@ from nearfield._types import Table
 
 _prepared: dict[int, tuple[tuple[Any, ...], Any, Any]] = {}
 """By estimator: what its index was made from, and that index. Kept apart, as `predict` must not change an estimator."""
+
+
+_cores = functools.cache(joblib.cpu_count)
 
 
 def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,7 +51,7 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
     return on_a_draft
 
 
-class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
+class Estimator(Stored, BaseEstimator):
     """Methods that fit run on a shallow copy. So they must replace attributes, and never change one in place."""
 
     effective_metric_: Any
@@ -58,6 +65,12 @@ class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
             method = inspect.getattr_static(cls, name, None)
             if inspect.isfunction(method) and not hasattr(method, "is_all_or_nothing"):
                 setattr(cls, name, _all_or_nothing(method))
+
+    def _from_format_1(self) -> None:
+        """A parameter that was not stored takes its default."""
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if parameter.default is not parameter.empty and not hasattr(self, name):
+                setattr(self, name, parameter.default)
 
     def _index(self, rows: Any, is_watched: bool = True) -> Index:
         """Of a fitted attribute, prepared once. If `is_watched`, a user's edit of its cells in place is noticed too."""
@@ -88,7 +101,9 @@ class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
         """The limit that `n_jobs` sets, if there is such a parameter."""
         if (n_jobs := getattr(self, "n_jobs", None)) is None:
             return contextlib.nullcontext()
-        return Options(threads=min(joblib.effective_n_jobs(n_jobs), joblib.cpu_count()))
+        if whole_number(n_jobs, "n_jobs", -(1 << 31)) == 0:
+            raise ValueError("n_jobs must not be 0; use None, or -1 for all cores")
+        return Options(threads=min(n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), _cores()))
 
     def _kind(self) -> str:
         """As `kind_of`."""
@@ -110,13 +125,15 @@ class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, X: Any, reset: bool = False) -> Any:
         """`X`, once its shape and column names have passed the checks. Its cells are left to the kernels."""
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
         if reset:
             for name in ("n_features_in_", "feature_names_in_", "_column_names"):
                 self.__dict__.pop(name, None)
-        else:
-            is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" and len(X) > 0
-            if is_plain and X.shape[1] == vars(self).get("n_features_in_") and "feature_names_in_" not in vars(self):
-                return X
+            if is_plain:
+                self.n_features_in_ = X.shape[1]
+        if is_plain and X.shape[1] == vars(self).get("n_features_in_") and "feature_names_in_" not in vars(self):
+            return X
+        if not reset:
             check_is_fitted(self)
         if is_dask(X):
             raise TypeError("X is a Dask array, which only predict, transform and KMeans.fit take; compute a sample")
@@ -157,3 +174,32 @@ class Estimator(Stored, BaseEstimator):  # type: ignore[misc]
         validate_data(self, X if is_text else np.empty((0, len(names))), reset=reset, skip_check_array=True)
         if reset and not hasattr(self, "feature_names_in_"):
             self._column_names = names
+
+
+class Measuring(Estimator):
+    """One whose `metric` says what its records may hold."""
+
+    metric: Any
+    metric_params: Mapping[str, Any] | None
+    _takes_graph = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed(self.metric)
+        tags.input_tags.sparse = self._takes_graph or not tags.input_tags.pairwise
+        tags.input_tags.allow_nan = self._kind() in ("incomplete", "mixed") and not callable(self.metric)
+        return tags
+
+    def _kind(self) -> str:
+        return kind_of(self.metric)
+
+
+def with_power(metric: Any, params: Any, p: Any) -> tuple[Any, dict[str, Any]]:
+    """From scikit-learn's arguments. Its `p` counts only under "minkowski", and only if `params` has none."""
+    params = checked_params(params)
+    if named := re.fullmatch(r"(\w+)Distance(32|64)", type(metric).__name__):  # one of its DistanceMetric objects
+        if named[1] in ("Minkowski", "SEuclidean", "Mahalanobis", "PyFunc"):
+            raise TypeError("a DistanceMetric does not show its parameters; pass the metric's name and metric_params")
+        metric = named[1].lower()
+    is_minkowski = isinstance(metric, str) and metric.lower() == "minkowski"
+    return metric, {"p": p} | params if is_minkowski and p is not None else params

@@ -1,4 +1,4 @@
-"""Complete, average and Ward linkage by the nearest-neighbour chain (Müllner, 2011), on the square matrix.
+"""Complete, average, weighted and Ward linkage by the nearest-neighbour chain (Müllner, 2011), on the square matrix.
 
 Writing a merged cluster's column would miss the cache in every row. So only rows are written, and a row
 catches up with the merges since it was last read, each of which needs just two of its own cells.
@@ -16,13 +16,13 @@ import numpy as np
 from numba import types
 
 from nearfield._algorithms.dendrogram import Merges, lowest_first, tie_tolerance
-from nearfield._codegen.control import Cell, Pointer, along_row, fold_row, loop_while
-from nearfield._codegen.staging import advance, data, lowest_bit, staged
+from nearfield._codegen.control import Cell, Pointer, along_row, first_set_bit, fold_row, loop_while
+from nearfield._codegen.staging import advance, data, staged
 from nearfield._codegen.symbolic import Value, any_lane, constant, greater, intrinsic, lane_bits, lesser, where
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._types import Array
 
-_CELLS_PER_CALL = 1 << 23  # of merged rows; bounds the wait for Ctrl-C
+CELLS_PER_CALL = 1 << 23  # of merged rows; bounds the wait for Ctrl-C
 
 
 class _Union(NamedTuple):
@@ -45,6 +45,10 @@ def _average(to_a: Value, to_b: Value, own_size: Value, union: _Union) -> Value:
     return where(to_a == to_b, to_a, to_a * union.share_a + (to_b * union.share_b).rounded)
 
 
+def _weighted(to_a: Value, to_b: Value, own_size: Value, union: _Union) -> Value:
+    return to_a * 0.5 + to_b * 0.5
+
+
 def _ward(to_a: Value, to_b: Value, own_size: Value, union: _Union) -> Value:
     """sqrt(((n + n_a) to_a^2 + (n + n_b) to_b^2 - n apart^2) / (n + n_a + n_b)), where n is `own_size`."""
     unit = greater(greater(to_a, to_b), float(to_a.limits.tiny))  # in which the squares stay in range
@@ -57,11 +61,11 @@ def _ward(to_a: Value, to_b: Value, own_size: Value, union: _Union) -> Value:
 
 
 # A third cluster's distance to the union of a and b (Lance and Williams, 1967). Infinity marks a cell as unused.
-_UPDATES = {"complete": _complete, "average": _average, "ward": _ward}
+_UPDATES = {"complete": _complete, "average": _average, "weighted": _weighted, "ward": _ward}
 
 
 def _first_least(tolerance: float, row: Pointer, count: Value) -> Any:
-    """The start of the first vector with a cell that ties with the least, and the lanes of such cells."""
+    """The place of the first cell that ties with the least."""
     lanes = row.panel_lanes
     least = fold_row(
         count, constant(math.inf, row.element, lanes), lesser, lambda at, valid: (row + at).load(lanes, valid)
@@ -73,13 +77,17 @@ def _first_least(tolerance: float, row: Pointer, count: Value) -> Any:
 
     with loop_while(lambda: ~any_lane(matches())):
         at.value = at.value + lanes
-    return at.value, lane_bits(matches())
+    return at.value + first_set_bit(lane_bits(matches()))
+
+
+def first_least_in(tolerance: float) -> Any:
+    return staged(functools.partial(_first_least, tolerance))
 
 
 @functools.cache
 def _chain_kernel(method: str, dtype: np.dtype[Any], tolerance: float) -> Kernel:
     update = _UPDATES[method]
-    first_least = staged(functools.partial(_first_least, tolerance))
+    first_least = first_least_in(tolerance)
 
     @staged
     def update_cell(to_a: Value, to_b: Value, own_size: Value, facts: Pointer) -> Value:
@@ -112,8 +120,7 @@ def _chain_kernel(method: str, dtype: np.dtype[Any], tolerance: float) -> Kernel
                     row[gone[merge]] = np.inf
                 seen[member] = done
             top = links[length - 1]
-            first, lanes = first_least(advance(data(matrix), top * count), count)
-            nearest = first + lowest_bit(lanes)
+            nearest = first_least(advance(data(matrix), top * count), count)
             # A link is nearest only if it is the one before, or if rounding would lead the chain in a circle.
             if not is_link[nearest]:
                 links[length], is_link[nearest], length = nearest, 1, length + 1
@@ -142,7 +149,7 @@ def chain_merges(matrix: Array, method: str, on_step: Callable[[int], Any]) -> M
     np.fill_diagonal(matrix, np.inf)
     numbers, facts = np.zeros((5, count), np.intp), np.empty((count, _FACTS), matrix.dtype)
     reals = np.full((3, count), -np.inf, matrix.dtype)
-    reals[0], length, stride = 1, 0, _CELLS_PER_CALL // count + 1
+    reals[0], length, stride = 1, 0, CELLS_PER_CALL // count + 1
     for done in range(0, count - 1, stride):
         stop = min(done + stride, count - 1)
         length = chain(matrix, numbers, reals, facts, done, stop, length)

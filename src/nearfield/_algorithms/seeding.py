@@ -127,13 +127,13 @@ def _in_batches(
         own = costs(closest)
 
 
-def plus_plus(records: Records, count: int, squared: bool, random: np.random.RandomState) -> Array:
+def plus_plus(records: Records, count: int, squared: bool, random: np.random.RandomState, tries: int = 0) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): of a few rows drawn by cost, keep the one that saves most.
 
     The cost is a record's weight times its distance to the nearest centre so far, `squared` or not. Many records are
     stood in for by a sample that is drawn by cost too, so it misses no distant group, and is weighted to be unbiased.
     """
-    tries = 2 + int(math.log(count))
+    tries = tries or 2 + int(math.log(count))
     first = _drawn_by_block(records, records.relative_weights, random.uniform(size=1))
     assert first is not None
     chosen, measured = first.tolist(), 0

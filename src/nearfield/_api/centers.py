@@ -12,12 +12,12 @@ from nearfield._dask.chunkwise import lazy_membership
 from nearfield._dask.search import Asked, lazy_search
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.tables import is_dask
-from nearfield._metrics.base import Purpose
+from nearfield._metrics.base import MetricLike, Purpose
 from nearfield._metrics.binding import shortcut
 from nearfield._metrics.ranking import against_centers, require_centers
 from nearfield._reductions.weights import weigh
 from nearfield._search.nearest import search_rows
-from nearfield._types import Array
+from nearfield._types import Array, OnZero
 
 _RANK = Purpose.RANK
 
@@ -35,7 +35,7 @@ def _search(X: Any, centers: Any, metric: Any, params: dict[str, Any], k: int) -
     return (index[:, 0], distance[:, 0]) if single else (index, distance)
 
 
-def nearest(X: Any, centers: Any = None, metric: Any = "euclidean", **params: Any) -> Nearest:
+def nearest(X: Any, centers: Any = None, metric: MetricLike = "euclidean", **params: Any) -> Nearest:
     """Each record's nearest centre, without a matrix of distances. Among equals the lowest index wins.
 
     Parameters
@@ -69,7 +69,7 @@ def nearest(X: Any, centers: Any = None, metric: Any = "euclidean", **params: An
     return Nearest(index[0], distance[0])
 
 
-def nearest_two(X: Any, centers: Any = None, metric: Any = "euclidean", **params: Any) -> NearestTwo:
+def nearest_two(X: Any, centers: Any = None, metric: MetricLike = "euclidean", **params: Any) -> NearestTwo:
     """Each record's nearest and second-nearest centre. The arguments and errors are those of `nearest`.
 
     Returns
@@ -91,10 +91,10 @@ def nearest_two(X: Any, centers: Any = None, metric: Any = "euclidean", **params
 def membership(
     X: Any,
     centers: Any = None,
-    metric: Any = "euclidean",
+    metric: MetricLike = "euclidean",
     *,
     q: float = 2.0,
-    on_zero: str = "split",
+    on_zero: OnZero = "split",
     out: Array | None = None,
     **params: Any,
 ) -> Array:

@@ -13,7 +13,7 @@ from nearfield._inputs.checks import positive_number, require_finite, sample_wei
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import is_dask, match_columns, read
-from nearfield._metrics.base import Purpose
+from nearfield._metrics.base import MetricLike, Purpose
 from nearfield._metrics.holding import Held
 from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.precomputed import is_precomputed
@@ -21,7 +21,7 @@ from nearfield._metrics.registry import resolve
 from nearfield._metrics.storage import Stored
 from nearfield._reductions.nearest import Lists
 from nearfield._search.matrices import fill_matrix
-from nearfield._types import Array
+from nearfield._types import Array, OnZero
 
 
 class Index(Stored):
@@ -38,7 +38,7 @@ class Index(Stored):
     Y : array_like, data frame or sparse array of shape (m, columns)
         The rows to search. float16 and 8-bit rows stay as they are.
     metric : str, metric object or callable
-        See :doc:`/metrics`. An omitted `V`, `VI` or set of Gower ranges is learned from `Y`.
+        See :doc:`/metrics`. Whatever the metric estimates, such as `VI`, is learned from `Y`.
     **params
         The metric's parameters.
 
@@ -54,14 +54,20 @@ class Index(Stored):
 
     __module__ = "nearfield"
 
-    def __init__(self, Y: Any, metric: Any = "euclidean", **params: Any) -> None:
+    def __init__(self, Y: Any, metric: MetricLike = "euclidean", **params: Any) -> None:
+        self._held: Held = self._learned(Y, "Y", metric, params)._held
+
+    @classmethod
+    def _learned(cls, given: Any, name: str, metric: Any, params: Any) -> "Index":
         if is_precomputed(metric):
             raise ValueError("an Index holds records; for metric='precomputed', use the functions")
-        (rows,), _, _ = match_columns([read(Y, "Y")], resolve(metric, params).column_names)
+        rows = read(given, name)
         if not (count := count_records(rows)):
-            raise ValueError("Y must have at least one row")
-        self._held = Held(rows, *learn_metric(rows, metric, params, sample_weights(None, count)))
-        require_finite(self._held.table, "Y", missing_allowed=self._held.allows_missing)
+            raise ValueError(f"{name} must have at least one row")
+        rows = match_columns([rows], resolve(metric, params or ()).column_names)[0][0]
+        held = Held(rows, *learn_metric(rows, metric, params, sample_weights(None, count)))
+        require_finite(held.table, name, missing_allowed=held.allows_missing)
+        return cls._of(held)
 
     @classmethod
     def _of(cls, held: Held) -> "Index":
@@ -137,7 +143,7 @@ class Index(Stored):
         index, distance = self._ranks(2, where, X)
         return NearestTwo(index[0], distance[0], index[1], distance[1])
 
-    def membership(self, X: Any, *, q: float = 2.0, on_zero: str = "split") -> Array:
+    def membership(self, X: Any, *, q: float = 2.0, on_zero: OnZero = "split") -> Array:
         """Inverse-distance weights of each record for each row."""
         q, on_zero = positive_number(q, "q"), queries.zero_rule(on_zero)
         if is_dask(X):

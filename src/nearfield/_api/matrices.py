@@ -1,6 +1,8 @@
 """Functions that return every distance."""
 
-from typing import Any
+import re
+import textwrap
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,9 +12,9 @@ from nearfield._dask.chunkwise import lazy_cdist
 from nearfield._inputs.frames import labels_of
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import is_dask, single_record
-from nearfield._metrics.base import Metric, Purpose
+from nearfield._metrics.base import Metric, MetricLike, Purpose
 from nearfield._metrics.binding import bind, shortcut
-from nearfield._metrics.registry import SIMILARITIES, kind_of, unknown
+from nearfield._metrics.registry import METRICS, SIMILARITIES, kind_of, unknown
 from nearfield._runtime.memory import allocate
 from nearfield._search.matrices import fill_condensed, fill_matrix, fill_paired
 from nearfield._types import Array
@@ -23,7 +25,7 @@ _MATRIX, _CONDENSED, _PAIRED = Purpose.MATRIX, Purpose.CONDENSED, Purpose.PAIRED
 def cdist(
     XA: Any,
     XB: Any,
-    metric: Any = "euclidean",
+    metric: MetricLike = "euclidean",
     *,
     out: Array | None = None,
     dtype: DTypeLike | None = None,
@@ -38,6 +40,7 @@ def cdist(
     XB : array_like, data frame or sparse array of shape (m, columns)
         The records to measure against.
     metric : str, metric object or callable
+        {names}.
         See :doc:`/metrics`.
     out : ndarray of shape (n, m), optional
         A C-contiguous float64 or float32 array to write into.
@@ -72,8 +75,15 @@ def cdist(
     return matrix if out is None else out
 
 
+cdist.__doc__ = cdist.__doc__ and re.sub(
+    r"( +)\{names\}",
+    lambda at: textwrap.fill(", ".join(map(repr, METRICS)), 100, initial_indent=at[1], subsequent_indent=at[1]),
+    cdist.__doc__,
+)
+
+
 def pdist(
-    X: Any, metric: Any = "euclidean", *, out: Array | None = None, dtype: DTypeLike | None = None, **params: Any
+    X: Any, metric: MetricLike = "euclidean", *, out: Array | None = None, dtype: DTypeLike | None = None, **params: Any
 ) -> Array:
     """The distance between each two records of `X`, condensed as SciPy's ``pdist`` does.
 
@@ -103,7 +113,7 @@ def pdist(
     return condensed if out is None else out
 
 
-def paired(XA: Any, XB: Any, metric: Any = "euclidean", **params: Any) -> Any:
+def paired(XA: Any, XB: Any, metric: MetricLike = "euclidean", **params: Any) -> Any:
     """The distance from each record of `XA` to the record in the same row of `XB`.
 
     The arguments are those of `cdist`, but `XA` and `XB` may also be two single records.
@@ -153,7 +163,9 @@ def _are_named_cells(XA: Any, XB: Any, metric: Any, params: dict[str, Any]) -> b
     return a != b or any(map(labels_of, params.values())) or all(isinstance(label, str) for label in a)
 
 
-def similarity(XA: Any, XB: Any = None, measure: str = "cosine") -> Array:
+def similarity(
+    XA: Any, XB: Any = None, measure: Literal["cosine", "pearson", "correlation", "jaccard", "hamming"] = "cosine"
+) -> Array:
     """How alike each record of `XA` is to each record of `XB`, with 1 for identical records.
 
     Parameters

@@ -7,7 +7,7 @@ from nearfield._api.queries import Neighbors
 from nearfield._dask.search import Asked, lazy_search
 from nearfield._inputs.checks import whole_number
 from nearfield._inputs.tables import as_numbers, is_dask, read
-from nearfield._metrics.base import Purpose
+from nearfield._metrics.base import MetricLike, Purpose
 from nearfield._metrics.binding import bind, shortcut
 from nearfield._metrics.precomputed import SQUARE_ADVICE, is_precomputed, ready_distances, warn_if_distances
 from nearfield._search.nearest import search_rows
@@ -36,7 +36,7 @@ def _bind(X: Any, Y: Any, metric: Any, params: dict[str, Any]) -> tuple[Table, S
 def kneighbors(
     X: Any,
     Y: Any = None,
-    metric: Any = "euclidean",
+    metric: MetricLike = "euclidean",
     *,
     k: int,
     where: Any = None,
@@ -91,7 +91,7 @@ def kneighbors(
 def radius_neighbors(
     X: Any,
     Y: Any = None,
-    metric: Any = "euclidean",
+    metric: MetricLike = "euclidean",
     *,
     radius: float,
     where: Any = None,

@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -18,18 +18,18 @@ from nearfield._search.matrices import fill_matrix, profile_of
 from nearfield._search.nearest import own_distances, ranked, require_defined, with_self_first, without_self
 from nearfield._search.radius import within
 from nearfield._search.searched import Searched
-from nearfield._types import Array, Table
+from nearfield._types import Array, Integers, Library, OnZero, Reals, Table
 
 
 class Nearest(NamedTuple):
     """What `nearest` returns."""
 
-    index: Array  # type: ignore[assignment]
+    index: Integers  # type: ignore[assignment]
     """The row of each record's nearest centre."""
-    distance: Array
+    distance: Reals
     """The distance to it."""
 
-    def to_frame(self, library: str = "pandas") -> Any:
+    def to_frame(self, library: Library = "pandas") -> Any:
         """A row for each record, as a data frame of "pandas" or "polars"."""
         return frame_of({name: np.atleast_1d(np.asarray(cells)) for name, cells in self._asdict().items()}, library)
 
@@ -37,21 +37,21 @@ class Nearest(NamedTuple):
 class NearestTwo(NamedTuple):
     """What `nearest_two` returns."""
 
-    index: Array  # type: ignore[assignment]
+    index: Integers  # type: ignore[assignment]
     """The row of each record's nearest centre."""
-    distance: Array
+    distance: Reals
     """The distance to it."""
-    second_index: Array
+    second_index: Integers
     """The row of the second-nearest centre."""
-    second_distance: Array
+    second_distance: Reals
     """The distance to that."""
 
     @property
-    def gap(self) -> Array:
+    def gap(self) -> Reals:
         """``second_distance - distance``: 0 for a record that is as near to two centres."""
         return self.second_distance - self.distance
 
-    def to_frame(self, library: str = "pandas") -> Any:
+    def to_frame(self, library: Library = "pandas") -> Any:
         """A row for each record, with the gap, as a data frame of "pandas" or "polars"."""
         return frame_of(
             {name: np.atleast_1d(np.asarray(getattr(self, name))) for name in (*self._fields, "gap")}, library
@@ -61,12 +61,12 @@ class NearestTwo(NamedTuple):
 class Neighbors(NamedTuple):
     """What `kneighbors` returns: a row for each record, nearest first."""
 
-    index: Array  # type: ignore[assignment]
+    index: Integers  # type: ignore[assignment]
     """The neighbours' rows."""
-    distance: Array
+    distance: Reals
     """The distances to them."""
 
-    def to_frame(self, library: str = "pandas") -> Any:
+    def to_frame(self, library: Library = "pandas") -> Any:
         """A row for each record and neighbour, as a data frame of "pandas" or "polars". The nearest has the rank 0."""
         index, distance = (np.atleast_2d(np.asarray(cells)) for cells in self)
         record, rank = np.indices(index.shape)
@@ -121,10 +121,10 @@ def rows_within(records: Table, others: Searched, radius: Any, is_own: bool, whe
     return within(records, others, float(radius), skips_self(is_own, include_self), allowed)
 
 
-def zero_rule(on_zero: Any) -> str:
+def zero_rule(on_zero: Any) -> OnZero:
     if not isinstance(on_zero, str) or on_zero not in ON_ZERO:
         raise ValueError(f"on_zero must be 'split', 'first' or 'raise'; got {on_zero!r}")
-    return on_zero
+    return cast(OnZero, on_zero)
 
 
 def membership_weights(records: Table, others: Searched, q: float, on_zero: str, out: Array | None = None) -> Array:

@@ -7,20 +7,34 @@ import numpy as np
 from nearfield._algorithms.silhouette import Clusters, silhouettes
 from nearfield._engine.measure import Measure
 from nearfield._engine.ready import Ready
-from nearfield._inputs.checks import require_room_for_records, sample_weights
+from nearfield._inputs.checks import random_source, require_room_for_records, sample_weights, whole_number
 from nearfield._inputs.labels import cluster_codes
-from nearfield._inputs.tables import take_rows
-from nearfield._metrics.base import Purpose
+from nearfield._inputs.tables import dense, is_sparse, read, take_rows
+from nearfield._metrics.base import MetricLike, Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.precomputed import SIMILARITY_ADVICE, is_precomputed, ready_distances, warn_if_distances
+from nearfield._runtime.blocks import row_blocks
 from nearfield._search.failures import require_non_negative, require_usable, undefined
 from nearfield._search.matrices import profile_of
 from nearfield._types import Array, Table
 
 
+def _filled(graph: Any) -> Array:
+    """A sparse matrix may leave out its zeros, as between equal records, but no other distance."""
+    matrix = dense(read(graph, "X"))
+    for block in row_blocks(len(matrix), 0, matrix[:1].nbytes) if matrix.shape[0] == matrix.shape[1] else ():
+        if not np.allclose(matrix[block], matrix[(matrix[block] == 0).argmax(axis=1)]):
+            raise ValueError(
+                "a silhouette needs every distance, but this sparse graph leaves out some that cannot be 0"
+            )
+    return matrix
+
+
 def _bound(X: Any, metric: Any, params: dict[str, Any]) -> tuple[Table, Measure]:
     if is_precomputed(metric):
-        return ready_distances(X, params, takes_graph=False, square_advice=SIMILARITY_ADVICE)[1:]
+        return ready_distances(
+            _filled(X) if is_sparse(X) else X, params, takes_graph=False, square_advice=SIMILARITY_ADVICE
+        )[1:]
     records, _, measure = bind((X,), ("X",), metric, params, Purpose.RANK)
     require_usable(records, records, measure)
     require_non_negative(measure, "a silhouette")
@@ -64,7 +78,9 @@ def mean_score(scores: Array, weights: Array) -> float:
     return float(np.average(np.nan_to_num(scores), weights=weights))
 
 
-def silhouette_samples(X: Any, labels: Any, metric: Any = "euclidean", *, noise: Any = -1, **params: Any) -> Array:
+def silhouette_samples(
+    X: Any, labels: Any, metric: MetricLike = "euclidean", *, noise: Any = -1, **params: Any
+) -> Array:
     """Each record's silhouette, ``(b - a) / max(a, b)``, without a matrix of distances.
 
     `a` is its mean distance to the rest of its cluster, and `b` that to the nearest other cluster. A record
@@ -99,7 +115,15 @@ def silhouette_samples(X: Any, labels: Any, metric: Any = "euclidean", *, noise:
 
 
 def silhouette_score(
-    X: Any, labels: Any, metric: Any = "euclidean", *, sample_weight: Any = None, noise: Any = -1, **params: Any
+    X: Any,
+    labels: Any,
+    metric: MetricLike = "euclidean",
+    *,
+    sample_weight: Any = None,
+    noise: Any = -1,
+    sample_size: int | None = None,
+    random_state: Any = None,
+    **params: Any,
 ) -> float:
     """The mean silhouette. See `silhouette_samples` for the other arguments.
 
@@ -110,6 +134,10 @@ def silhouette_score(
     sample_weight : array_like of shape (n,), optional
         Non-negative and relative. All three means are weighted: `a`, `b` and the score. A record with a
         weight of 0 is left out.
+    sample_size : int, optional
+        Score only a sample of so many records, among themselves.
+    random_state : int, RandomState or None
+        For that sample. A seed draws the one that scikit-learn draws.
 
     Examples
     --------
@@ -117,4 +145,9 @@ def silhouette_score(
     >>> round(nf.silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 4)
     0.8997
     """
-    return mean_score(*scores_of(*_bound(X, metric, params), labels, sample_weight, noise))
+    records, measure = _bound(X, metric, params)
+    if sample_size is not None:
+        count, weights = records.shape[0], sample_weights(sample_weight, records.shape[0])
+        rows = random_source(random_state).permutation(count)[: whole_number(sample_size, "sample_size")]
+        sample_weight = np.bincount(rows, weights[rows], count)
+    return mean_score(*scores_of(records, measure, labels, sample_weight, noise))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearfield._runtime.once import imported
+from nearfield._types import Library
 
 _LEVELS_SHOWN = 3
 
@@ -40,11 +41,18 @@ def as_text(cell: Any) -> str:
     return text if text.isprintable() else repr(text)[1:-1]  # a line break or an escape code would garble a terminal
 
 
+def _texts(cells: Sequence[Any]) -> list[str]:
+    """Of one column. A mean of zeros may be off by rounding, and is shown as 0."""
+    sizes = [abs(float(cell)) if isinstance(cell, float | np.floating) else np.nan for cell in cells]
+    noise = 1e-14 * np.max(sizes, initial=0, where=np.isfinite(sizes))
+    return ["0" if size < noise else as_text(cell) for cell, size in zip(cells, sizes, strict=True)]
+
+
 def text_table(columns: Sequence[tuple[str, Sequence[Any]]]) -> list[str]:
     """The lines. Text is aligned to the left."""
     aligned = []
     for name, cells in columns:
-        texts = [as_text(name), *map(as_text, cells)]
+        texts = [as_text(name), *_texts(cells)]
         align = str.ljust if len(cells) and isinstance(cells[0], str | dict) else str.rjust
         width = max(map(len, texts))
         aligned.append([align(text, width) for text in texts])
@@ -59,7 +67,7 @@ def html_table(columns: Sequence[tuple[str, Sequence[Any]]], caption: str = "") 
 
     names, cells = zip(*columns, strict=True)
     title = caption and f"<caption>{html.escape(caption)}</caption>"
-    body = "".join(row("td", line) for line in zip(*cells, strict=True))
+    body = "".join(row("td", line) for line in zip(*map(_texts, cells), strict=True))
     head = f"{title}<thead>{row('th', names)}</thead>"
     return f'<table class="tex2jax_ignore mathjax_ignore">{head}<tbody>{body}</tbody></table>'
 
@@ -71,7 +79,7 @@ class Tabular:
     def _footer(self) -> str:
         return ""
 
-    def to_frame(self, library: str = "pandas") -> Any:
+    def to_frame(self, library: Library = "pandas") -> Any:
         """The table as a data frame of `library`: "pandas" or "polars"."""
         return frame_of(self._columns(), library)
 

@@ -54,7 +54,7 @@ def precompile(metrics: Iterable[Any] | None = None, dtypes: Iterable[Any] = ("f
                 compile_routes(records, measure)
             if name.replace("correlation", "pearson") in SIMILARITIES:
                 for rows in (many[:2], many[:2].repeat(30, axis=1)):  # a few wide pairs have their own kernel
-                    similarity(rows, measure=name)
+                    similarity(rows, measure=name)  # type: ignore[arg-type]
 
 
 def _records(random: np.random.Generator, columns: int, dtype: Any) -> Array:

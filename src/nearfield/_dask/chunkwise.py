@@ -6,7 +6,7 @@ import operator
 import uuid
 from collections import UserDict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from nearfield._metrics.binding import bind
 from nearfield._metrics.ranking import require_centers
 from nearfield._metrics.whitened import Whitened
 from nearfield._types import Array
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def stand_in(given: Any) -> Any:
@@ -95,7 +97,7 @@ def lists_by_chunk(search: Callable[[Array], Any], X: Any, by_rank: bool) -> tup
     return lists_of(_parts(search, X), len(like), like.dtype, by_rank)
 
 
-def chunkwise(width_of: Callable[[Any], int] | None = None) -> Callable[[Any], Any]:
+def chunkwise(width_of: Callable[[Any], int] | None = None) -> Callable[[_Method], _Method]:
     """Let an estimator's method take a Dask array. It gives labels, or with `width_of` that many real columns."""
 
     def decorate(method: Any) -> Any:

@@ -12,10 +12,12 @@ from nearfield._inputs.tables import is_sparse
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import require_room
+from nearfield._runtime.once import imported
 from nearfield._runtime.tuning import READ_NS
 from nearfield._types import Array, Table
 
 _MISSING = "a missing value (NaN)"
+_REMEDY = "Drop the row or replace the value."
 
 
 def _require_none(table: Table, name: str, is_bad: Callable[[Array], Array], least: float, first_row: int = 0) -> None:
@@ -44,7 +46,7 @@ def _require_none(table: Table, name: str, is_bad: Callable[[Array], Array], lea
             what = "an infinite value" if np.isinf(value) else "a negative distance" if value < 0 else _MISSING
             raise ValueError(
                 f"row {first_row + rows.start + row} of {name} has {what} in column {column}. "
-                "Drop the row or replace the value."
+                + ("Negative values in data cannot be distances." if -np.inf < value < 0 else _REMEDY)
             )
 
 
@@ -154,3 +156,10 @@ def row_mask(where: Any, count: int) -> tuple[Array, int]:
     if mask.shape != (count,):
         raise ValueError(f"where must have one value for each of the {count} rows, but has shape {mask.shape}")
     return mask, int(np.count_nonzero(mask))
+
+
+def random_source(random_state: Any) -> np.random.RandomState:
+    """For None a fresh one, where scikit-learn would draw from, and so change, NumPy's global state."""
+    if random_state is None:
+        return np.random.RandomState(np.random.PCG64())
+    return imported("sklearn.utils").check_random_state(random_state)

@@ -183,7 +183,8 @@ class Column:
             }
         except TypeError as error:
             raise TypeError(f"the cells of {self.title} must be numbers, strings or other hashable labels") from error
-        return np.fromiter(map(known.__getitem__, listed), np.float64, len(listed))
+        is_narrow = cells.dtype.kind == "f" and cells.itemsize <= 4 and len(levels) < 1 << 24  # so float32 stays
+        return np.fromiter(map(known.__getitem__, listed), np.float32 if is_narrow else np.float64, len(listed))
 
 
 def as_written(values: Array, kind: str, levels: Levels | None) -> Array:

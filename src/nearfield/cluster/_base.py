@@ -2,42 +2,29 @@
 
 import math
 import numbers
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from nearfield._algorithms.records import Records, read_records
-from nearfield._estimator import Estimator
+from nearfield._bases import ClusterMixin
+from nearfield._estimator import Measuring, with_power
 from nearfield._inputs.checks import require_room_for_records, sample_weights, whole_number
 from nearfield._metrics.learning import learn_metric
-from nearfield._metrics.precomputed import is_precomputed, warn_if_distances
-from nearfield._metrics.registry import kind_of
+from nearfield._metrics.precomputed import warn_if_distances
 from nearfield._runtime.alerts import warn
+from nearfield._types import Integers
 
 
-class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
+class Clusterer(ClusterMixin, Measuring):
     """Fitting sets `effective_metric_` and `effective_metric_params_`: the metric with all that was learned."""
 
-    metric: Any
-    metric_params: Mapping[str, Any] | None
+    labels_: Integers
     _takes_distances = True
-    _goes_by_radius = False
+    _takes_graph = False
     _record_bytes = 16
     """What a fit holds for each record, at its peak."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags, kind = super().__sklearn_tags__(), kind_of(self.metric)
-        tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed(self.metric)
-        tags.input_tags.sparse = self._goes_by_radius or not tags.input_tags.pairwise
-        tags.input_tags.allow_nan = kind in ("incomplete", "mixed") and not callable(self.metric)
-        return tags
-
-    def _kind(self) -> str:
-        return kind_of(self.metric)
 
     def _records(self, X: Any, sample_weight: Any = None, learn: bool = True) -> Records:
         """The records of a fit, from an `X` that has been `_checked`."""
@@ -45,17 +32,12 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
         require_room_for_records(len(weights), self._record_bytes)
         if learn:
             self.effective_metric_, self.effective_metric_params_ = learn_metric(
-                X, self.metric, self.metric_params, weights
+                X, *with_power(self.metric, self.metric_params, getattr(self, "p", None)), weights
             )
-        records = read_records(X, self.effective_metric_, self.effective_metric_params_, weights, self._goes_by_radius)
+        records = read_records(X, self.effective_metric_, self.effective_metric_params_, weights, self._takes_graph)
         if learn and self._takes_distances:
             warn_if_distances(records.table)
         return records
-
-
-def random_source(random_state: Any) -> np.random.RandomState:
-    """For None a fresh one, where scikit-learn would draw from, and so change, NumPy's global state."""
-    return np.random.RandomState(np.random.PCG64()) if random_state is None else check_random_state(random_state)
 
 
 def cluster_count(n_clusters: Any, count: int) -> int:

@@ -12,6 +12,7 @@ from nearfield._algorithms.centers import CenterFinder
 from nearfield._algorithms.dendrogram import cut
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number, whole_number
+from nearfield._metrics.base import MetricLike
 from nearfield._runtime import progress
 from nearfield._runtime.alerts import warn
 from nearfield._runtime.blocks import row_blocks
@@ -69,7 +70,7 @@ class Birch(Centered):
         threshold: float = 0.5,
         branching_factor: int = 50,
         n_clusters: Any = 3,
-        metric: Any = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: Mapping[str, Any] | None = None,
         compute_labels: bool = True,
         verbose: bool = False,

@@ -4,7 +4,6 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearfield._algorithms.centers import CenterFinder
@@ -13,17 +12,21 @@ from nearfield._algorithms.objective import as_float, present_shares, total_cost
 from nearfield._algorithms.records import Records
 from nearfield._algorithms.seeding import plus_plus, random_rows
 from nearfield._api import queries
+from nearfield._bases import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import sample_weights
 from nearfield._inputs.decoding import count_records
 from nearfield._search.searched import Searched
-from nearfield._types import Array, Table
+from nearfield._types import Array, Integers, Reals, Table
 from nearfield.cluster._base import Clusterer
 from nearfield.cluster._center_table import CenterTable, center_table
 
 
-class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
+class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     cluster_centers_: Any
+    inertia_: float
+    n_iter_: int
+    _n_features_out: int
     init: Any
     _takes_distances = False
     _cluster_weights: Array | None = None
@@ -49,12 +52,12 @@ class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  #
         return getattr(self._centers(), "dtype", np.float32) in (np.float16, np.float32)
 
     @chunkwise()
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Integers:
         """The nearest centre of each record. On the training records it is `labels_`."""
         return queries.nearest_centers(*self._against_centers(X), 1).index[0]
 
     @chunkwise(lambda self: self._n_features_out)
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Reals:
         """Each record's distance to each centre, in the fitted metric."""
         return queries.distance_profiles(*self._against_centers(X))
 
@@ -97,7 +100,7 @@ class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  #
     def _starts_at_random(self) -> bool:
         if isinstance(self.init, str) and self.init not in ("k-means++", "random"):
             raise ValueError(f"init must be 'k-means++', 'random' or an array; got {self.init!r}")
-        return isinstance(self.init, str)
+        return isinstance(self.init, str) or callable(self.init)
 
     def _drawn_rows(self, records: Records, clusters: int, squared: bool, random: np.random.RandomState) -> Array:
         return (
@@ -106,11 +109,12 @@ class Centered(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  #
             else plus_plus(records, clusters, squared, random)
         )
 
-    def _start(self, finder: CenterFinder, clusters: int, random: np.random.RandomState) -> Array:
+    def _start(self, X: Any, finder: CenterFinder, clusters: int, random: np.random.RandomState) -> Array:
         records = finder.records
-        if self._starts_at_random():
+        if self._starts_at_random() and not callable(self.init):
             return finder.at(self._drawn_rows(records, clusters, records.measure.geometry.squares, random))
-        if len(given := finder.read(self.init, "init", self._names())) != clusters:
+        centers = self.init(X, clusters, random_state=random) if callable(self.init) else self.init
+        if len(given := finder.read(centers, "init", self._names())) != clusters:
             shape = clusters, records.table.shape[1]
             raise ValueError(f"init must have shape {shape}: n_clusters by columns; got {len(given)} rows")
         return given

@@ -7,13 +7,14 @@ from nearfield._algorithms.dbscan import dbscan, labels_near
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import positive_number
 from nearfield._inputs.decoding import count_records, given_rows
+from nearfield._metrics.base import MetricLike
 from nearfield._metrics.precomputed import is_precomputed, ready_distances
 from nearfield._runtime import progress
 from nearfield._search.failures import require_usable
 from nearfield._search.nearest import search
 from nearfield._search.radius import largest_within
 from nearfield._search.searched import Searched
-from nearfield._types import Array
+from nearfield._types import Algorithm, Array
 from nearfield.cluster._base import Clusterer, non_negative
 
 
@@ -32,10 +33,16 @@ class DBSCAN(Clusterer):
         Sample weights count towards it. A record of weight 0 is never a core record.
     metric : str, metric object or callable
         With "precomputed", `X` is a square matrix or sparse graph, in which an absent or infinite cell is out of
-        reach, and `predict` takes distances to the training records. An omitted `V`, `VI` or set of Gower ranges is
+        reach, and `predict` takes distances to the training records. Whatever the metric estimates, such as `VI`, is
         learned in `fit`.
     metric_params : dict, optional
         The metric's parameters.
+    algorithm, leaf_size
+        Accepted, and they change nothing: the route is chosen from the data.
+    p : float, optional
+        The power, if the metric is "minkowski".
+    n_jobs : int, optional
+        The most threads. None follows `nearfield.set_options`.
     verbose : bool
         Show a progress bar.
 
@@ -58,17 +65,22 @@ class DBSCAN(Clusterer):
 
     __module__ = "nearfield.cluster"
     _record_bytes = 96
-    _goes_by_radius = True
+    _takes_graph = True
 
     def __init__(
         self,
         eps: float = 0.5,
         *,
         min_samples: int = 5,
-        metric: Any = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: Mapping[str, Any] | None = None,
+        algorithm: Algorithm = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
+        self.algorithm, self.leaf_size, self.p, self.n_jobs = algorithm, leaf_size, p, n_jobs
         self.eps, self.min_samples, self.metric, self.metric_params = eps, min_samples, metric, metric_params
         self.verbose = verbose
 
@@ -98,5 +110,6 @@ class DBSCAN(Clusterer):
         if not len(cores):
             self._records(X, learn=False)  # bad cells are still an error
             return np.full(count_records(X), -1)
-        index, distance = self._index(self.components_, is_watched=False).nearest(X)
+        with self._threads():
+            index, distance = self._index(self.components_, is_watched=False).nearest(X)
         return labels_near(index, distance, self._core_labels, self._eps)

@@ -17,9 +17,10 @@ from nearfield._inputs.labels import cluster_members
 from nearfield._inputs.mixed import as_mixed, codings_of
 from nearfield._inputs.numbers import Columns, is_missing
 from nearfield._inputs.tables import dense, read
+from nearfield._metrics.base import MetricLike
 from nearfield._metrics.learning import learn_metric
 from nearfield._runtime import threads
-from nearfield._types import Array
+from nearfield._types import Array, Library
 
 _SHOWN_COLUMNS, _SHOWN_CLUSTERS, _LONGEST_CELL = 5, 30, 40
 _DAYS_WITH_CLOCKS = 14  # in a longer span, the time of day says nothing
@@ -128,7 +129,7 @@ class Description:
         tables = "".join(html_table(columns, title) for title, columns in self._tables())
         return f"{tables}<p>{html.escape(self._footer())}</p>"
 
-    def to_frame(self, library: str = "pandas") -> Any:
+    def to_frame(self, library: Library = "pandas") -> Any:
         """A row for each cluster and column, strongest first, as a data frame of "pandas" or "polars".
 
         A category has the level that differs most, and anything else its quartiles.
@@ -152,7 +153,7 @@ def describe(
     X: Any,
     labels: Any,
     *,
-    metric: Any = "auto",
+    metric: MetricLike = "auto",
     sample_weight: Any = None,
     metric_params: Mapping[str, Any] | None = None,
     noise: Any = -1,

@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,11 +12,12 @@ from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._api import queries
 from nearfield._api.queries import zero_rule
 from nearfield._dask.chunkwise import chunkwise
-from nearfield._inputs.checks import positive_number, whole_number
+from nearfield._inputs.checks import positive_number, random_source, whole_number
+from nearfield._metrics.base import MetricLike
 from nearfield._runtime import progress
 from nearfield._runtime.alerts import warn
-from nearfield._types import Array
-from nearfield.cluster._base import cluster_count, non_negative, random_source
+from nearfield._types import Array, OnZero
+from nearfield.cluster._base import cluster_count, non_negative
 from nearfield.cluster._centered import Centered
 
 _AUTO_FUZZIFIERS = 2, 1.5, 1.25, 1.125, 1.0625, 1.03125, 1.015625
@@ -65,9 +66,9 @@ class FuzzyCMeans(Centered):
         self,
         n_clusters: int = 8,
         *,
-        m: float | str = "auto",
-        on_zero: str = "split",
-        metric: Any = "euclidean",
+        m: float | Literal["auto"] = "auto",
+        on_zero: OnZero = "split",
+        metric: MetricLike = "euclidean",
         metric_params: Mapping[str, Any] | None = None,
         init: Any = "k-means++",
         n_init: int = 1,
@@ -112,7 +113,9 @@ class FuzzyCMeans(Centered):
             counted.naming_rows(),
         ):
             finder = CenterFinder(counted.records)
-            centers = [self._start(finder, clusters, random) for _ in range(starts if self._starts_at_random() else 1)]
+            centers = [
+                self._start(X, finder, clusters, random) for _ in range(starts if self._starts_at_random() else 1)
+            ]
             if self._starts_at_random():
                 centers = [lloyd(finder, start, _HARD_STEPS, 0).centers for start in centers]
             for m in fuzzifiers:

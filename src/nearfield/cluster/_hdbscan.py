@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -14,12 +14,13 @@ from nearfield._dask.chunkwise import chunkwise
 from nearfield._inputs.checks import one_of, positive_number, whole_number
 from nearfield._inputs.decoding import given_rows
 from nearfield._inputs.tables import dense
+from nearfield._metrics.base import MetricLike
 from nearfield._metrics.precomputed import is_precomputed
 from nearfield._runtime import progress
 from nearfield._runtime.blocks import row_blocks
 from nearfield._search.failures import require_usable
 from nearfield._search.nearest import search
-from nearfield._types import Array
+from nearfield._types import Algorithm, Array
 from nearfield.cluster._base import Clusterer, non_negative
 from nearfield.cluster._center_table import CenterTable, center_table
 
@@ -43,7 +44,7 @@ class HDBSCAN(Clusterer):
         For "eom", a larger cluster gives way to those within it.
     metric : str, metric object or callable
         With "precomputed", `X` is a square matrix or sparse graph, in which an absent or infinite cell is out of
-        reach, and `predict` takes distances to the training records. An omitted `V`, `VI` or set of Gower ranges is
+        reach, and `predict` takes distances to the training records. Whatever the metric estimates, such as `VI`, is
         learned in `fit`.
     metric_params : dict, optional
         The metric's parameters.
@@ -84,7 +85,9 @@ class HDBSCAN(Clusterer):
 
     __module__ = "nearfield.cluster"
     _record_bytes = 800
-    _goes_by_radius = True
+    centroids_: Any
+    medoids_: Any
+    _takes_graph = True
 
     def __init__(
         self,
@@ -92,15 +95,15 @@ class HDBSCAN(Clusterer):
         min_samples: int | None = None,
         cluster_selection_epsilon: float = 0.0,
         max_cluster_size: int | None = None,
-        metric: Any = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: Mapping[str, Any] | None = None,
         alpha: float = 1.0,
-        algorithm: str = "auto",
+        algorithm: Algorithm = "auto",
         leaf_size: int = 40,
         n_jobs: int | None = None,
-        cluster_selection_method: str = "eom",
+        cluster_selection_method: Literal["eom", "leaf"] = "eom",
         allow_single_cluster: bool = False,
-        store_centers: str | None = None,
+        store_centers: Literal["centroid", "medoid", "both"] | None = None,
         copy: bool = True,
         *,
         verbose: bool = False,

@@ -1,9 +1,12 @@
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
+from scipy.cluster.hierarchy import optimal_leaf_ordering
+from scipy.spatial.distance import squareform
 
+from nearfield._algorithms.centroid_linkage import centroid_merges
 from nearfield._algorithms.chain import chain_merges
 from nearfield._algorithms.dendrogram import cut, linkage_matrix
 from nearfield._algorithms.diana import diana_merges
@@ -15,14 +18,17 @@ from nearfield._inputs.checks import one_of, require_room_for_records, rounding_
 from nearfield._inputs.decoding import count_records
 from nearfield._inputs.numbers import FLOAT64
 from nearfield._inputs.tables import as_numbers, dense, single_record
+from nearfield._metrics.base import MetricLike
 from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.precomputed import warn_if_distances
 from nearfield._runtime import progress
-from nearfield._runtime.memory import allocate
-from nearfield._types import Array
+from nearfield._runtime.memory import allocate, require_room
+from nearfield._types import Array, Integers, Reals
 from nearfield.cluster._base import Clusterer, cluster_count, non_negative
 
-_METHODS = "single", "complete", "average", "ward"
+Method = Literal["single", "complete", "average", "weighted", "centroid", "median", "ward"]
+Linkage = Literal["ward", "complete", "average", "single"]
+_OF_POINTS = "ward", "centroid", "median"
 _MOST_LEVELS = 256  # beyond them, centroids that hold each level's share cost more than the matrix
 _LINEAR_INSTEAD = "On records, single and Ward linkage and Birch need no matrix."
 
@@ -30,9 +36,10 @@ _LINEAR_INSTEAD = "On records, single and Ward linkage and Birch need no matrix.
 def _tree(records: Records, method: str, overwrite: bool = False) -> Array:
     """With `overwrite`, ready distances are used up rather than copied."""
     ready = records.measure.matrix if isinstance(records.measure, Lookup) else None
-    if method == "ward" and ready is None and not records.measure.geometry.is_euclidean:
+    geometry = records.measure.geometry
+    if method in _OF_POINTS and ready is None and not geometry.is_euclidean:
         raise ValueError(
-            "Ward linkage needs precomputed distances, or a metric that is Euclidean after a row preparation: "
+            f"{method.title()} linkage needs precomputed distances, or a metric that is Euclidean after a preparation: "
             "euclidean, sqeuclidean, seuclidean, mahalanobis, mixed, cosine or correlation. Use average linkage."
         )
     require_room_for_records(records.count, 200)
@@ -46,6 +53,10 @@ def _tree(records: Records, method: str, overwrite: bool = False) -> Array:
         matrix = ready if overwrite and ready is not None else records.matrix(_LINEAR_INSTEAD, symmetric=True)
         if method == "divisive":
             return linkage_matrix(diana_merges(matrix, on_step))
+        if method in ("centroid", "median"):
+            if ready is None and geometry.squares_factor:
+                np.sqrt(np.multiply(matrix, geometry.squares_factor, out=matrix), out=matrix)
+            return linkage_matrix(centroid_merges(matrix, method, on_step))
         return linkage_matrix(chain_merges(matrix, method, on_step))
 
 
@@ -77,7 +88,9 @@ def _expanded(condensed: Array, params: dict[str, Any]) -> Records:
     return records
 
 
-def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params: Any) -> Array:
+def linkage(
+    X: Any, method: Method = "single", metric: MetricLike = "euclidean", optimal_ordering: bool = False, **params: Any
+) -> Array:
     """Agglomerative clustering, as SciPy's linkage matrix.
 
     On records, single and Ward linkage take linear memory. The rest holds the square matrix of distances.
@@ -90,18 +103,21 @@ def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params:
     X : array_like, data frame or sparse array of shape (n, columns)
         Records; or condensed distances, as `nearfield.pdist` gives, in any flat sequence of numbers; or a square
         matrix with ``metric="precomputed"``.
-    method : {"single", "complete", "average", "ward"}
-        Ward needs records under a metric that is Euclidean after a row preparation. Its heights are those of the
-        prepared rows: for cosine, of the unit rows. It takes ready distances to be Euclidean, as SciPy does.
+    method : {"single", "complete", "average", "weighted", "centroid", "median", "ward"}
+        The last three need a metric that is Euclidean after a row preparation, and take ready distances to be so, as
+        SciPy does. Their heights are those of the prepared rows: for cosine, of the unit rows. Under "centroid" and
+        "median", a merge may be lower than the one before.
     metric : str, metric object or callable
-        It must be symmetric. An omitted `V`, `VI` or set of Gower ranges is learned from `X`.
+        It must be symmetric. Whatever the metric estimates, such as `VI`, is learned from `X`.
+    optimal_ordering : bool
+        Turn the branches so that neighbouring leaves are as near as can be, by SciPy's slow search.
     **params
         The metric's parameters.
 
     Returns
     -------
     ndarray of shape (n - 1, 4)
-        For each merge, from the lowest: the two nodes, the height and the size.
+        For each merge, in order: the two nodes, the height and the size.
 
     Examples
     --------
@@ -110,21 +126,32 @@ def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **params:
     array([[0. , 1. , 1. , 2. ],
            [2. , 3. , 4.5, 3. ]])
     """
-    method = one_of(method, "method", *_METHODS)
-    if isinstance(flat := dense(single_record(X, "X")), np.ndarray):
-        return _tree(_expanded(as_numbers(flat, "X")[:][0], params), method, overwrite=True)
-    weights = sample_weights(None, count_records(X))
-    if len(weights) < 2:
-        raise ValueError(f"X must have at least 2 records; got {len(weights)}")
-    records = read_records(X, *learn_metric(X, metric, params, weights), weights)
-    warn_if_distances(records.table)
-    return _tree(records, method)
+    chosen = one_of(method, "method", *get_args(Method))
+    if is_flat := isinstance(flat := dense(single_record(X, "X")), np.ndarray):
+        records = _expanded(as_numbers(flat, "X")[:][0], params)
+    else:
+        weights = sample_weights(None, count_records(X))
+        if len(weights) < 2:
+            raise ValueError(f"X must have at least 2 records; got {len(weights)}")
+        records = read_records(X, *learn_metric(X, metric, params, weights), weights)
+        warn_if_distances(records.table)
+    tree = _tree(records, chosen, overwrite=is_flat and not optimal_ordering)
+    if not optimal_ordering:
+        return tree
+    matrix = records.matrix("Leave optimal_ordering out.", symmetric=True)
+    require_room(4 * matrix.size * FLOAT64.itemsize, "SciPy's tables for the order", "Leave optimal_ordering out.")
+    return optimal_leaf_ordering(tree, squareform(matrix, checks=False))
 
 
 class _Hierarchy(Clusterer):
     n_clusters: int | None
     distance_threshold: float | None
     verbose: bool
+    linkage_matrix_: Reals
+    children_: Integers
+    distances_: Reals
+    n_clusters_: int
+    n_leaves_: int
 
     def _fit(self, X: Any, method: str) -> Self:
         if (self.n_clusters is None) == (self.distance_threshold is None):
@@ -141,7 +168,7 @@ class _Hierarchy(Clusterer):
             matrix[:, 2].copy(),
             records.count,
         )
-        self.n_clusters_ = clusters or int(np.count_nonzero(self.distances_ >= threshold)) + 1
+        self.n_clusters_ = clusters or int(np.count_nonzero(self.distances_ >= (threshold or 0))) + 1
         self.labels_ = cut(matrix, self.n_clusters_)
         return self
 
@@ -154,9 +181,13 @@ class AgglomerativeClustering(_Hierarchy):
     n_clusters : int or None
         Exactly this many clusters come out, even where heights tie.
     metric : str, metric object or callable
-        It must be symmetric. An omitted `V`, `VI` or set of Gower ranges is learned in `fit`.
+        It must be symmetric. Whatever the metric estimates, such as `VI`, is learned in `fit`.
     metric_params : dict, optional
         The metric's parameters.
+    memory, compute_full_tree, compute_distances
+        Accepted, and they change nothing: the whole tree and its heights are always found.
+    connectivity : None
+        Any other value is refused.
     linkage : {"ward", "complete", "average", "single"}
         The distance between clusters.
     distance_threshold : float, optional
@@ -170,7 +201,7 @@ class AgglomerativeClustering(_Hierarchy):
         Clusters are numbered in the order of their first records.
     linkage_matrix_ : ndarray of shape (n - 1, 4)
         SciPy's linkage matrix of the whole tree.
-    children_, distances_, n_clusters_, n_leaves_
+    children_, distances_, n_clusters_, n_leaves_, n_connected_components_
         As in scikit-learn.
 
     Examples
@@ -186,18 +217,27 @@ class AgglomerativeClustering(_Hierarchy):
         self,
         n_clusters: int | None = 2,
         *,
-        metric: Any = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: Mapping[str, Any] | None = None,
-        linkage: str = "ward",
+        memory: Any = None,
+        connectivity: None = None,
+        compute_full_tree: bool | Literal["auto"] = "auto",
+        linkage: Linkage = "ward",
         distance_threshold: float | None = None,
+        compute_distances: bool = False,
         verbose: bool = False,
     ) -> None:
+        self.memory, self.connectivity = memory, connectivity
+        self.compute_full_tree, self.compute_distances = compute_full_tree, compute_distances
         self.n_clusters, self.metric, self.metric_params = n_clusters, metric, metric_params
         self.linkage, self.distance_threshold, self.verbose = linkage, distance_threshold, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree and cut it. `y` is ignored."""
-        return self._fit(X, one_of(self.linkage, "linkage", *_METHODS))
+        if self.connectivity is not None:
+            raise ValueError("connectivity is not supported: any two clusters may merge. Use scikit-learn's for that.")
+        self.n_connected_components_: int = 1
+        return self._fit(X, one_of(self.linkage, "linkage", *get_args(Linkage)))
 
 
 class DivisiveClustering(_Hierarchy):
@@ -219,7 +259,7 @@ class DivisiveClustering(_Hierarchy):
         self,
         n_clusters: int | None = 2,
         *,
-        metric: Any = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: Mapping[str, Any] | None = None,
         distance_threshold: float | None = None,
         verbose: bool = False,

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from nearfield._algorithms.lloyd import Fit, lloyd
 from nearfield._algorithms.records import Records
 from nearfield._dask.chunkwise import stand_in
 from nearfield._dask.kmeans import OnWorkers, chunked_weights, chunks_of, drawn_sample
-from nearfield._inputs.checks import whole_number
+from nearfield._inputs.checks import random_source, whole_number
 from nearfield._inputs.chunked import Chunked, whole_rows
 from nearfield._inputs.tables import is_dask, is_sparse
-from nearfield._metrics.base import Purpose
+from nearfield._metrics.base import MetricLike, Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.precomputed import is_precomputed
@@ -21,7 +21,7 @@ from nearfield._metrics.registry import resolve
 from nearfield._runtime import progress
 from nearfield._runtime.memory import require_room
 from nearfield._types import Array
-from nearfield.cluster._base import cluster_count, non_negative, random_source, start_count, warn_if_fewer
+from nearfield.cluster._base import cluster_count, non_negative, start_count, warn_if_fewer
 from nearfield.cluster._centered import Centered
 
 _AUTO_BUDGET = 1e8  # cells times clusters, over all starts
@@ -55,11 +55,11 @@ class KMeans(Centered):
     n_clusters : int
         No cluster is left empty, unless there are fewer distinct records, which gives a warning.
     metric : str or metric object
-        An omitted `V`, `VI` or set of Gower ranges is learned in `fit`.
+        Whatever the metric estimates, such as `VI`, is learned in `fit`.
     metric_params : dict, optional
         The metric's parameters.
-    init : {"k-means++", "random"} or array_like of shape (n_clusters, columns)
-        How to start. Given centres make one start.
+    init : {"k-means++", "random"}, callable or array_like of shape (n_clusters, columns)
+        How to start. ``init(X, n_clusters, random_state=...)`` returns centres. Given centres make one start.
     n_init : int or "auto"
         The best of this many starts is kept. "auto" is 1e8 / (stored cells x clusters), from 1 to 10.
     max_iter : int
@@ -70,6 +70,8 @@ class KMeans(Centered):
         Show a progress bar.
     random_state : int, RandomState or None
         A seeded fit gives the same result on any number of threads. None leaves NumPy's global state alone.
+    copy_x, algorithm
+        Accepted, and they change nothing: `X` is never changed, and bounds are used wherever they pay.
 
     Attributes
     ----------
@@ -99,15 +101,18 @@ class KMeans(Centered):
         self,
         n_clusters: int = 8,
         *,
-        metric: Any = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: Mapping[str, Any] | None = None,
         init: Any = "k-means++",
-        n_init: int | str = "auto",
+        n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
         verbose: bool = False,
         random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: Literal["lloyd", "elkan"] = "lloyd",
     ) -> None:
+        self.copy_x, self.algorithm = copy_x, algorithm
         self.n_clusters, self.metric, self.metric_params, self.init = n_clusters, metric, metric_params, init
         self.n_init, self.max_iter, self.tol, self.verbose, self.random_state = (
             n_init,
@@ -126,11 +131,11 @@ class KMeans(Centered):
         return CenterFinder(records)
 
     def _best(
-        self, finder: CenterFinder, clusters: int, random: np.random.RandomState, on_step: Callable[[int], Any]
+        self, X: Any, finder: CenterFinder, clusters: int, random: np.random.RandomState, on_step: Callable[[int], Any]
     ) -> Fit:
         starts = self._starts_for(finder.records)
         fits = (
-            lloyd(finder, self._start(finder, clusters, random), self.max_iter, self.tol, on_step)
+            lloyd(finder, self._start(X, finder, clusters, random), self.max_iter, self.tol, on_step)
             for _ in range(starts)
         )
         return min(fits, key=lambda fit: fit.objective)
@@ -150,7 +155,7 @@ class KMeans(Centered):
         counted = Counted(records, clusters)
         with counted.naming_rows():
             finder = self._finder(counted.records, clusters)
-            fit = self._best(finder, clusters, random_source(self.random_state), on_step)
+            fit = self._best(X, finder, clusters, random_source(self.random_state), on_step)
         fit = fit._replace(labels=counted.labels(fit.labels, fit.centers))
         sizes = records.cluster_weights(fit.labels, clusters)
         self._keep(fit, sizes, records.heaviest)
@@ -163,7 +168,7 @@ class KMeans(Centered):
         return start_count(self.n_init, cells * self.n_clusters, _AUTO_BUDGET) if self._starts_at_random() else 1
 
     def _centers_of(self, records: Records, random: np.random.RandomState) -> Array:
-        return self._best(self._finder(records, self.n_clusters), self.n_clusters, random, int).centers
+        return self._best(None, self._finder(records, self.n_clusters), self.n_clusters, random, int).centers
 
     def _fit_on_workers(self, X: Any, sample_weight: Any, on_step: Callable[[int], Any]) -> Self:
         count, random = X.shape[0], random_source(self.random_state)
@@ -190,9 +195,9 @@ class KMeans(Centered):
         sample, sample_weight = self._checked(sample[rows], reset=True), sample_weight[rows]
         finder = self._finder(self._records(sample, sample_weight, learn=False), clusters)
         start = (
-            self._best(finder, clusters, random, int).centers
+            self._best(sample, finder, clusters, random, int).centers
             if self._starts_at_random()
-            else self._start(finder, clusters, random)
+            else self._start(sample, finder, clusters, random)
         )
         passes = OnWorkers(chunks, finder)
         if self.tol:

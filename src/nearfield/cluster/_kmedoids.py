@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from nearfield._algorithms.sampling import importances, priority_sample
 from nearfield._algorithms.seeding import filled_up
 from nearfield._api import queries
 from nearfield._engine.ready import Lookup
-from nearfield._inputs.checks import whole_number
+from nearfield._inputs.checks import random_source, whole_number
 from nearfield._inputs.chunked import renumbered
 from nearfield._inputs.decoding import given_rows
+from nearfield._metrics.base import MetricLike
 from nearfield._metrics.precomputed import is_precomputed, ready_columns
 from nearfield._metrics.ranking import against_centers
 from nearfield._runtime import progress
@@ -23,7 +24,7 @@ from nearfield._runtime.memory import TooLargeError, fits_in_memory, gigabytes, 
 from nearfield._runtime.tuning import LOOKUP_NS
 from nearfield._search.searched import Searched
 from nearfield._types import Array, Table
-from nearfield.cluster._base import cluster_count, random_source, start_count, warn_if_fewer
+from nearfield.cluster._base import cluster_count, start_count, warn_if_fewer
 from nearfield.cluster._centered import Centered
 
 _AUTO_BUDGET = 2e8  # pairs, over all starts
@@ -97,10 +98,10 @@ class KMedoids(Centered):
         self,
         n_clusters: int = 8,
         *,
-        metric: Any = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: Mapping[str, Any] | None = None,
         init: Any = "k-means++",
-        n_init: int | str = "auto",
+        n_init: int | Literal["auto"] = "auto",
         sample_size: int | None = None,
         max_iter: int = 100,
         verbose: bool = False,
@@ -111,7 +112,7 @@ class KMedoids(Centered):
         self.verbose, self.random_state = verbose, random_state
 
     def _given_rows(self, clusters: int, count: int) -> Array | None:
-        if self._starts_at_random():
+        if self._starts_at_random() and not callable(self.init):
             return None
         rows = np.asarray(self.init)
         if rows.shape != (clusters,) or rows.dtype.kind not in "iu" or len(set(rows) & set(range(count))) < clusters:

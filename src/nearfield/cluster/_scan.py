@@ -9,16 +9,15 @@ import numpy as np
 import nearfield as nf
 from nearfield._api.silhouette import mean_score, scores_of
 from nearfield._api.tabular import Tabular
-from nearfield._inputs.checks import sample_weights, whole_number
+from nearfield._inputs.checks import random_source, sample_weights, whole_number
 from nearfield._inputs.decoding import count_records, given_rows
 from nearfield._inputs.tables import is_sparse
-from nearfield._metrics.base import Purpose
+from nearfield._metrics.base import MetricLike, Purpose
 from nearfield._metrics.binding import bind
 from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.precomputed import is_precomputed, ready_columns
 from nearfield._runtime import progress
 from nearfield._types import Array
-from nearfield.cluster._base import random_source
 from nearfield.cluster._kmeans import KMeans
 from nearfield.cluster._kmedoids import KMedoids
 
@@ -50,7 +49,7 @@ class Scan(Tabular):
     about 0 for chance. Below about 0.8, another sample or seed would give other clusters. NaN for one cluster."""
 
     def _columns(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("k", "objective", "silhouette", "stability", "smallest")}
+        return {name: getattr(self, name) for name in ("k", "objective", "silhouette", "smallest", "stability")}
 
     def _footer(self) -> str:
         return f"elbow at k={self.elbow}" if self.elbow else "no elbow"
@@ -103,7 +102,7 @@ def scan_k(
     X: Any,
     ks: Iterable[int],
     *,
-    metric: Any = "euclidean",
+    metric: MetricLike = "euclidean",
     metric_params: Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     silhouette_size: int | None = 20_000,
@@ -133,7 +132,7 @@ def scan_k(
     >>> X = [[group + step / 10] for group in (0, 10, 20) for step in range(10)]
     >>> scan = scan_k(X, range(1, 6), random_state=0)
     >>> scan.elbow, scan.silhouette[1:3].round(2), float(scan.stability[2])
-    (3, array([0.67, 0.96]), 1.0)
+    (3, array([0.72, 0.96]), 1.0)
     """
     counts = _cluster_counts(ks, count := count_records(X))
     if whole_number(resamples, "resamples", 0) == 1:

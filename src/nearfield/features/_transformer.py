@@ -1,14 +1,14 @@
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 import nearfield as nf
 from nearfield._api.queries import zero_rule
+from nearfield._bases import TransformerMixin
 from nearfield._dask.chunkwise import chunkwise
 from nearfield._estimator import Estimator
 from nearfield._inputs.checks import positive_number, require_finite, require_room_for_records, sample_weights
@@ -16,19 +16,21 @@ from nearfield._inputs.decoding import count_records, given_rows
 from nearfield._inputs.frames import names_of
 from nearfield._inputs.mixed import as_mixed, is_all_numbers
 from nearfield._inputs.tables import as_numbers, dense, is_sparse, match_columns, read
-from nearfield._metrics.base import Named, by_position
+from nearfield._metrics.base import MetricLike, Named, by_position
 from nearfield._metrics.learning import learn_metric
 from nearfield._metrics.registry import METRICS, kind_of, resolve
 from nearfield._reductions.layout import FEATURES
-from nearfield._types import Array
+from nearfield._types import Array, OnZero
 from nearfield.cluster._center_table import CenterTable, center_table
 from nearfield.cluster._scan import default_clusterer
 from nearfield.features._centers import centers_of, fitted, metric_of
 from nearfield.features._profiles import Layout, feature_rows, walls_between
 from nearfield.features._scaling import learn_scaling, scaled
 
+Feature = Literal["label", "nearest", "second", "gap", "distances", "membership", "boundary"]
 
-class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
+
+class CentroidFeatures(TransformerMixin, Estimator):
     """Features that say where a record lies among cluster centres. It owns the scaling, the metric and the centres.
 
     Parameters
@@ -85,19 +87,22 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
     """
 
     __module__ = "nearfield.features"
+    cluster_centers_: Any
+    clusterer_: Any
+    _centers: Any
 
     def __init__(
         self,
         n_clusters: int = 8,
         *,
         centers: Any = None,
-        metric: Any = "auto",
+        metric: MetricLike = "auto",
         metric_params: Mapping[str, Any] | None = None,
-        scale: str | None = "auto",
-        features: Sequence[str] = ("distances",),
+        scale: Literal["auto", "standard", "robust"] | None = "auto",
+        features: Sequence[Feature] | Feature | Literal["all"] = ("distances",),
         q: float = 2.0,
-        on_zero: str = "split",
-        drop: str | None = None,
+        on_zero: OnZero = "split",
+        drop: Literal["first"] | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters, self.centers, self.metric, self.metric_params = n_clusters, centers, metric, metric_params
@@ -121,7 +126,7 @@ class CentroidFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         return "mixed" if self._is_auto() else kind_of(self.metric)
 
     def _chosen_features(self) -> tuple[str, ...]:
-        chosen = FEATURES if isinstance(self.features, str) and self.features == "all" else self.features
+        chosen: Any = FEATURES if isinstance(self.features, str) and self.features == "all" else self.features
         chosen = tuple(dict.fromkeys([chosen] if isinstance(chosen, str) else chosen or ()))
         if not chosen or set(chosen) - set(FEATURES):
             raise ValueError(f"features must be 'all', or list some of {', '.join(FEATURES)}; got {self.features!r}")

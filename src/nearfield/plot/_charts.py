@@ -12,6 +12,7 @@ from scipy.cluster import hierarchy
 import nearfield as nf
 from nearfield._api.tabular import percent
 from nearfield._inputs.labels import cluster_members
+from nearfield._metrics.base import MetricLike
 from nearfield.cluster import Description, Scan
 from nearfield.cluster._describe import Trait, brief
 from nearfield.features import Comparison
@@ -41,7 +42,7 @@ def elbow(scan: Scan, *, ax: Axes | None = None) -> Axes:
 
 
 def silhouette(
-    X: Any, labels: Any, metric: Any = "euclidean", *, noise: Any = -1, ax: Axes | None = None, **params: Any
+    X: Any, labels: Any, metric: MetricLike = "euclidean", *, noise: Any = -1, ax: Axes | None = None, **params: Any
 ) -> Axes:
     """Each cluster's silhouettes, sorted, and the mean, with noise as 0. See `nearfield.silhouette_samples`."""
     scores = nf.silhouette_samples(X, labels, metric, noise=noise, **params)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from nearfield._inputs.labels import cluster_codes, cluster_members
+from nearfield._metrics.base import MetricLike
 from nearfield.plot._planes import Plane, plane_for
 from nearfield.plot._style import GREY, PLAIN, axes_for, colours_for
 
@@ -41,7 +42,7 @@ def clusters(
     X: Any,
     labels: Any,
     *,
-    metric: Any = None,
+    metric: MetricLike | None = None,
     centers: Any = None,
     noise: Any = -1,
     ax: Axes | None = None,
@@ -72,7 +73,13 @@ def clusters(
 
 
 def membership(
-    X: Any, weights: Any, *, metric: Any = None, centers: Any = None, ax: Axes | None = None, **params: Any
+    X: Any,
+    weights: Any,
+    *,
+    metric: MetricLike | None = None,
+    centers: Any = None,
+    ax: Axes | None = None,
+    **params: Any,
 ) -> Axes:
     """A map of membership: each record has the colour of its largest weight, fading to grey as weights even out.
 

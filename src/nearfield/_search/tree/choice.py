@@ -24,6 +24,7 @@ _CONTRAST_SAMPLE, _LEAST_CONTRAST = 256, 0.65
 _USUAL_K = 8  # stands for a bound that is not a k-th nearest
 _AT_RISK = 0.08  # of a job's time, to find out whether a tree would serve
 _ALWAYS_AT_RISK_NS = 2_000_000  # for a table that is kept
+_UNNOTICED_NS = 1000  # beside the Python of a call
 _MOST_BLURRED = 300  # pairs for each row, that a sketch cannot tell apart
 
 
@@ -167,7 +168,10 @@ class TreeChoice:
     def to_keep(self, room: float, rival_ns: float) -> ThroughTree | None:
         """The route for a table that is searched again and again, if it fits in `room` bytes and beats `rival_ns`."""
         at_risk_ns = max(2 * self.count * self._measure.row_ns, _ALWAYS_AT_RISK_NS)
-        if rival_ns < 2 * tuning.WALK_NS or self.count * 4 * (usual_shape(self._measure)[0] + 1) > room:
+        if (
+            rival_ns < (2 * tuning.WALK_NS if self._is_deep else _UNNOTICED_NS)
+            or self.count * 4 * (usual_shape(self._measure)[0] + 1) > room
+        ):
             return None
         if not self._pays(self._table, _USUAL_K, lambda route: route.alone_ns, rival_ns, at_risk_ns):
             return None
