@@ -1,5 +1,6 @@
 """Every check of the project. `nox -l` lists the sessions; arguments after `--` go to the tool."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,13 @@ nox.options.sessions = ["lint", "types", "tests", "docs"]
 PROJECT = nox.project.load_toml("pyproject.toml")
 PYTHONS = nox.project.python_versions(PROJECT)
 SHORT = "-m", "not slow and not sweep"
+THEIR_VERSIONS = "scikit-learn~=1.9.0", "scipy~=1.17.0"  # those whose tests the excuses name
+THEIR_SUITES = [
+    *(f"scipy.{name}" for name in ("spatial.tests.test_distance", "cluster.tests.test_hierarchy")),
+    *(f"sklearn.neighbors.tests.test_{name}" for name in ("neighbors", "lof", "graph", "neighbors_pipeline")),
+    *(f"sklearn.cluster.tests.test_{name}" for name in ("k_means", "dbscan", "hdbscan", "hierarchical", "birch")),
+    *(f"sklearn.{name}" for name in ("impute.tests.test_knn", "metrics.cluster.tests.test_unsupervised")),
+]
 
 
 def install_group(session, group, *more):
@@ -51,6 +59,22 @@ def prerelease(session):
 
 
 @nox.session
+def their_suites(session):
+    """Run SciPy's and scikit-learn's own tests on our functions and estimators."""
+    session.install("-e", ".[test]", *THEIR_VERSIONS)
+    session.env["PYTHONPATH"] = str(Path("tests").resolve())
+    session.chdir(session.create_tmp())
+    pytest(session, "-p", "their_suites", "-p", "no:cacheprovider", "-c", os.devnull, "--pyargs", *THEIR_SUITES)
+
+
+@nox.session
+def consumers(session):
+    """Run the estimators inside scanpy, UMAP, imbalanced-learn and scikit-learn's graph methods."""
+    install_group(session, "consumers", "-e", ".")
+    pytest(session, "tests/consumers/test_consumers.py")
+
+
+@nox.session
 def lint(session):
     """Check style, formatting and the direction of imports."""
     install_group(session, "lint")
@@ -61,9 +85,10 @@ def lint(session):
 
 @nox.session
 def types(session):
-    """Check the source's annotations."""
+    """Check the source's annotations, and what they show to a user."""
     install_group(session, "types", "-e", ".[plot]")
     session.run("mypy")
+    session.run("mypy", "tests/user_types.py")
 
 
 @nox.session

@@ -1,11 +1,8 @@
-"""SciPy's and scikit-learn's answers, and SciPy's own tests."""
-
-from pathlib import Path
+"""SciPy's and scikit-learn's answers."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from processes import python
 from samples import METRICS, problem
 from scipy.spatial import distance
 from sklearn.metrics import pairwise
@@ -31,13 +28,3 @@ def test_scipys_answers_under_each_alias(name):
 def test_scikit_learns_answers(name):
     X, Y, _ = problem(name, 0, 60, 50, 9)
     assert_allclose(nf.cdist(X, Y, name), pairwise.pairwise_distances(X, Y, metric=name), rtol=1e-11)
-
-
-@pytest.mark.slow
-def test_scipys_own_suite():
-    printed = python(
-        *("-m", "pytest", "-q", "-p", "scipy_suite", "-p", "no:cacheprovider", "-c", "/dev/null"),
-        *("--pyargs", "scipy.spatial.tests.test_distance"),
-        PYTHONPATH=Path(__file__).parent,
-    )
-    assert " passed" in printed

@@ -19,7 +19,7 @@ jobs:
       matrix:
         include:
           - { python: "3.11", sessions: tests-3.11 lowest }
-          - { python: "3.12", sessions: tests-3.12 }
+          - { python: "3.12", sessions: tests-3.12 their_suites consumers }
           - { python: "3.13", sessions: tests-3.13 lint types docs package }
           - { python: "3.14", sessions: tests-3.14 }
     steps:
