@@ -118,6 +118,7 @@ def write(groups, page):
         "main": _cases_table(groups["main"]),
         "index": _cases_table(groups["index"] + groups["building an index"], brief=True),
         "skipping": _cases_table(groups["skipping"], brief=True),
+        "estimators": _cases_table(groups["estimators"], brief=True),
         "groups": _table("Group, Cases, SciPy, Fastest peer, Worst", "--- --: --: --: --:", summaries),
         "short": _cases_table(short),
         "product": _table(

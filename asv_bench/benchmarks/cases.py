@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 import nearfield as nf
 from nearfield._metrics.registry import METRICS
 
-from . import cluster_races, data, index_races, peers, races
+from . import cluster_races, data, index_races, neighbor_races, peers, races
 
 
 @contextlib.contextmanager
@@ -29,7 +29,9 @@ def race(case):
     X, Y = (data.records(metric, rows, columns, seed, options) for seed, rows in enumerate((count, other_count)))
     if "centres" in options:  # dense means of groups of the records
         Y = np.array([X[group::other_count].mean(axis=0) for group in range(other_count)])
-    (make,) = {getattr(module, job) for module in (races, index_races, cluster_races) if hasattr(module, job)}
+    (make,) = {
+        getattr(module, job) for module in (races, index_races, cluster_races, neighbor_races) if hasattr(module, job)
+    }
     return make(X, Y, data.parameters(metric, columns, options))
 
 
@@ -111,6 +113,15 @@ GROUPS = {
         "dbscan euclidean 100000x1x13 flights eps=0.5",
         *(f"kmeans euclidean 265860x1024x{shape}" for shape in ("50 pca50", "192 patches")),
     ],
+    "estimators": [
+        *(f"classify euclidean {shape}" for shape in ("20000x100000x13 flights", "5000x50000x50 pca50", "300x1000x8")),
+        "classify cosine 2000x28000x384 words",
+        "regress euclidean 50000x180000x2 cities",
+        *(f"classify_one euclidean 1x{shape}" for shape in ("100000x13 flights", "1000x8")),
+        "outliers euclidean 50000x1x13 flights",
+        *(f"impute euclidean 20000x1x13{table}" for table in ("", " flights")),
+        *(f"mixed_kmeans euclidean 327346x{k}x6 text={text}" for k, text in ((8, 2), (50, 4))),
+    ],
     "cdist": _grid("cdist"),
     "pdist": [f"pdist euclidean {n}x{n}x{d}" for d in (3, 16, 64, 768) for n in (700, 2000)],
     "nearest": _grid("nearest"),
@@ -166,6 +177,7 @@ GROUPS = {
         *(f"elementwise {metric} {shape}" for metric in races.LINES for shape in ("200000x16x8", "2000x1000x64")),
         "njit_function euclidean 1000x1000x64",
         "jit_nearest_two euclidean 20000x64x16",
+        *(f"jit_pairs euclidean 300x300x{columns}" for columns in (3, 64, 768)),
     ],
     "clustering": [
         *(
@@ -179,6 +191,7 @@ GROUPS = {
             f"{job} euclidean 10000x10x32 clustered"
             for job in ("kmedoids", "single", "average", "ward", "birch", "fuzzy")
         ),
+        "centroid euclidean 5000x10x32",
         "divisive euclidean 3000x10x32 clustered",
         "dbscan euclidean 40000x1x32 clustered",
     ],

@@ -7,14 +7,16 @@ import warnings
 import numpy as np
 from scipy.cluster import hierarchy
 from sklearn import cluster as sklearn_cluster
+from sklearn.compose import make_column_transformer
 from sklearn.metrics import pairwise_distances
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import nearfield as nf
 from nearfield import cluster
 from nearfield._runtime.options import thread_count
 from nearfield.features import CentroidFeatures
 
+from . import tables
 from .peers import installed
 from .races import Race
 from .timing import Apart
@@ -46,6 +48,19 @@ def kmeans(X, Y, params):
     return race
 
 
+def mixed_kmeans(X, Y, params):
+    """On the flights: as many numbers as X has columns, and the first `text` of four columns of text."""
+    text = ["carrier", "origin", "dest", "tailnum"][: int(params["text"])]
+    frame = tables.flight_frame().drop(columns="year").dropna()[: len(X)]
+    numbers = list(frame.select_dtypes("number"))[: X.shape[1]]
+    frame, settings = frame[numbers + text], {"n_init": 1, "max_iter": 20, "tol": 0, "random_state": 0}
+    coding = make_column_transformer((StandardScaler(), numbers), (OneHotEncoder(), text))
+    peers = {
+        "scikit-learn": lambda: sklearn_cluster.KMeans(len(Y), **settings).fit(coding.fit_transform(frame)).inertia_
+    }
+    return Race(lambda: cluster.KMeans(len(Y), metric="mixed", **settings).fit(frame).inertia_, peers, tolerance=0.05)
+
+
 def seeding(X, Y, params):
     peers = {"scikit-learn": lambda: sklearn_cluster.kmeans_plusplus(X, len(Y), random_state=0)[0]}
 
@@ -71,14 +86,18 @@ def _linkage(method, X, Y, params):
     if len(X) <= 50_000:
         peers |= installed(
             "fastcluster",
-            fastcluster=lambda peer: (peer.linkage if method == "average" else peer.linkage_vector)(X, method)[:, 2],
+            fastcluster=lambda peer: (peer.linkage if method in ("average", "centroid") else peer.linkage_vector)(
+                X, method
+            )[:, 2],
         )
     if method == "single":
         peers |= installed("quitefastmst", quitefastmst=lambda peer: peer.mst_euclid(X)[0])
     return Race(lambda: cluster.linkage(X, method)[:, 2], peers)
 
 
-single, average, ward = (functools.partial(_linkage, method) for method in ("single", "average", "ward"))
+single, average, ward, centroid = (
+    functools.partial(_linkage, method) for method in ("single", "average", "ward", "centroid")
+)
 
 
 def divisive(X, Y, params):

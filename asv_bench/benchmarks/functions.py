@@ -7,6 +7,7 @@ from . import cases
 from .peers import INEXACT
 from .timing import raced, seconds
 
+_TRACKED = "main", "index", "skipping", "estimators"
 _MATRIX_JOBS = "cdist", "nearest", "nearest_two", "membership"
 
 
@@ -23,7 +24,7 @@ class _Timed:
 
 
 class Jobs(_Timed):
-    params, param_names = (cases.GROUPS["main"] + cases.GROUPS["index"] + cases.GROUPS["skipping"],), ("case",)
+    params, param_names = ([case for group in _TRACKED for case in cases.GROUPS[group]],), ("case",)
 
     def setup(self, case):
         self.race = _warm_race(case)

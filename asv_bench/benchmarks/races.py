@@ -208,3 +208,20 @@ def _plain_search(X, Y):
 
 def jit_nearest_two(X, Y, params):
     return Race(lambda: _inline_search(X, Y), {"plain Numba loop": lambda: _plain_search(X, Y)})
+
+
+def _over_pairs(function):
+    @numba.njit
+    def total(X, Y):
+        result = 0.0
+        for i in range(len(X)):
+            for j in range(len(Y)):
+                result += function(X[i], Y[j])
+        return result
+
+    return total
+
+
+def jit_pairs(X, Y, params):
+    ours, plain = _over_pairs(jit.euclidean), _over_pairs(_plain_loop)
+    return Race(lambda: ours(X, Y), {"plain Numba loop": lambda: plain(X, Y)})
