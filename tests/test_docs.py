@@ -47,6 +47,13 @@ def test_doctor_visits_example(tmp_path):
 
 
 @pytest.mark.slow
+def test_flights_example(tmp_path):
+    example = ROOT / "docs" / "examples" / "flights.py"
+    assert python(example, tmp_path, MPLBACKEND="agg") == example.with_suffix(".txt").read_text().strip()
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.slow
 def test_quickstart():
     printed = python("-W", "error", ROOT / "docs" / "examples" / "quickstart.py")
     assert "matches the diagnosis for 530 of 569" in printed
