@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType
@@ -29,9 +30,28 @@ def _if_known(**options: bool) -> dict[str, bool]:
     return {name: value for name, value in options.items() if hasattr(known, name)}
 
 
+def _lean_pipeline() -> dict[str, Any]:
+    """Numba optimises each function alone, and then again with the rest. Once gives the same code, sooner.
+
+    If a name here is gone, or no longer used, compiling only takes longer.
+    """
+    if not isinstance(usual := private("numba.core.compiler:Compiler"), type):
+        return {}
+
+    def compile_extra(self: Any, function: Any) -> Any:
+        with contextlib.suppress(AttributeError, TypeError):
+            library = self.state.targetctx.codegen().create_library(function.__qualname__)
+            library.enable_object_caching()
+            library._optimize_functions = lambda module: None
+            self.state.library = library
+        return usual.compile_extra(self, function)  # type: ignore[attr-defined]
+
+    return {"pipeline_class": type("Lean", (usual,), {"compile_extra": compile_extra})}
+
+
 # Kernels never allocate, so they go without Numba's reference counting (_nrt), which would cost a
 # malloc per array argument and an atomic operation per view.
-_OPTIONS = {"error_model": "numpy", **_if_known(_nrt=False, no_cfunc_wrapper=True)}
+_OPTIONS = {"error_model": "numpy", **_if_known(_nrt=False, no_cfunc_wrapper=True), **_lean_pipeline()}
 
 _FOR_USERS = {"error_model": "numpy", "fastmath": False, "forceinline": True}
 
@@ -125,11 +145,23 @@ def _jit_enabled() -> Iterator[None]:
         numba.config.DISABLE_JIT = disabled
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The compiler makes so many objects that searching them for garbage would take a sixth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _compile(function: Kernel, arguments: tuple[Any, ...], **options: bool) -> Any:
     name = _name_of(function, arguments)
     with compiler_lock:
         if name not in _compiled:
-            with _jit_enabled():
+            with _jit_enabled(), _without_collecting():
                 compiled = cache.load(name)
                 if compiled is None:
                     renamed = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
