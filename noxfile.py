@@ -12,6 +12,8 @@ nox.options.sessions = ["lint", "types", "tests", "docs"]
 PROJECT = nox.project.load_toml("pyproject.toml")
 PYTHONS = nox.project.python_versions(PROJECT)
 SHORT = "-m", "not slow and not sweep"
+AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt"
+KERNELS = ["tests/test_kernels.py"]
 THEIR_VERSIONS = "scikit-learn~=1.9.0", "scipy~=1.17.0"  # those whose tests the excuses name
 THEIR_SUITES = [
     *(f"scipy.{name}" for name in ("spatial.tests.test_distance", "cluster.tests.test_hierarchy")),
@@ -56,6 +58,30 @@ def prerelease(session):
     """Run the short set on the newest version of each dependency, pre-releases included."""
     session.install("--pre", "--upgrade", "-e", ".[test]")
     pytest(session, *SHORT)
+
+
+@nox.session
+@nox.parametrize("cpu", ["haswell", "generic"], ids=["avx2", "baseline"])
+def narrow(session, cpu):
+    """Run the tests of the kernels as compiled for a narrower x86 CPU."""
+    session.install("-e", ".[test]")
+    session.env.update(NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=AVX2 if cpu == "haswell" else "")
+    pytest(session, *KERNELS)
+
+
+@nox.session(python="3.11")
+def arm(session):
+    """Run the tests of the kernels as compiled for an Arm server, under QEMU. It needs Debian 12."""
+    root = Path(session.create_tmp()).resolve()
+    session.run(".ci/emulate-arm", root, external=True)
+    wheels = "--python-platform", "aarch64-manylinux_2_28", "--only-binary", ":all:", "--target", root / "site"
+    session.install("uv")
+    session.run("uv", "pip", "install", "-q", *wheels, "-r", "pyproject.toml", "pytest", "pandas", "mpmath")
+    cpus = dict.fromkeys(["QEMU_CPU", "NUMBA_CPU_NAME"], "neoverse-n1")
+    session.env.update(PYTHONPATH=f"src:{root / 'site'}", NUMBA_CACHE_DIR=str(root / "kernels"), **cpus)
+    session.run(
+        root / "python", "-m", "pytest", "-q", "-p", "no:cacheprovider", *KERNELS, *session.posargs, external=True
+    )
 
 
 @nox.session

@@ -59,7 +59,7 @@ def forced_tree(request, monkeypatch, tree_visits):
 @pytest.fixture(params=[8, 16])
 def bits(request):
     if request.param not in tuning.DIGIT_BITS:
-        pytest.skip("8-bit digits need VNNI")
+        pytest.skip("this CPU does not multiply bytes")
     return request.param
 
 

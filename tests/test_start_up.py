@@ -1,6 +1,5 @@
 """Import, the disk cache and other CPUs, each in a real process."""
 
-import platform
 import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -112,29 +111,6 @@ def test_precompile_leaves_nothing_to_compile(tmp_path):
             nf.nearest(X, X, "cosine"), nf.nearest(X + 99, X, "cosine")
         assert not compiles.buffer, {event.data["dispatcher"] for _, event in compiles.buffer}
     """, NUMBA_CACHE_DIR=tmp_path)  # fmt: skip
-
-
-@pytest.mark.parametrize(
-    ("name", "features"), [("haswell", "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt"), ("generic", "")], ids=["avx2", "baseline"]
-)
-def test_a_narrower_cpu(name, features):
-    if features and (platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in _host_features()):
-        pytest.skip("needs AVX2")
-    files = [TESTS / f"test_{topic}.py" for topic in ("sweeps", "hard_cases", "membership", "memory_edges", "screen")]
-    chosen = "(ragged or strays) and (minkowski or jaccard or correlation) or range or root or any_power"
-    chosen += " or (screen and (37 or 100 or ragged or strays) and f4)"
-    python(
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        *files,
-        "-k",
-        chosen,
-        NUMBA_CPU_NAME=name,
-        NUMBA_CPU_FEATURES=features,
-    )
 
 
 @pytest.mark.parametrize("setting", [{"NUMBA_ENABLE_AVX": 0}, {"NUMBA_CPU_NAME": "ivybridge"}], ids=str)

@@ -18,10 +18,29 @@ def _enabled_features() -> set[str]:
     return {feature for feature in host if config.ENABLE_AVX or not feature.startswith("+avx")}
 
 
+def _has_arm_dot() -> bool:
+    """LLVM may know this instruction from the CPU's name alone, so see whether it uses it for a dot product."""
+    binding, name = llvmlite.binding, config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_default_triple().create_target_machine(name, ",".join(_enabled))
+    product = """
+        declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+        define i32 @product(<16 x i8> %a, <16 x i8> %b) {
+            %x = sext <16 x i8> %a to <16 x i32>
+            %y = sext <16 x i8> %b to <16 x i32>
+            %terms = mul <16 x i32> %x, %y
+            %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %terms)
+            ret i32 %sum
+        }"""
+    return "sdot" in machine.emit_assembly(binding.parse_assembly(product))
+
+
 _enabled = _enabled_features()
+_IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
 
 REGISTER_BYTES = 64 if "+avx512f" in _enabled else 32 if "+avx" in _enabled else 16
-_REGISTERS = 32 if "+avx512f" in _enabled or platform.machine().lower() in ("arm64", "aarch64") else 16
+_REGISTERS = 32 if "+avx512f" in _enabled or _IS_ARM else 16
 
 PANEL_BYTES = 2 * REGISTER_BYTES
 """One column of a panel: as many rows, one per lane, as fill two registers."""
@@ -90,8 +109,13 @@ FIRST_ROWS = 8
 TREE_COLUMNS = 6
 """Beyond this many columns, samples say whether a tree pays."""
 
-DIGIT_BITS = (8, 16) if ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in _enabled else (16,)
-"""A screen rounds rows to integers of one of these sizes. Only VNNI multiplies bytes without saturating."""
+_HAS_VNNI = ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in _enabled
+_HAS_PAIRS = ("+avx512bw" if REGISTER_BYTES == 64 else "+avx2") in _enabled
+BYTE_PRODUCTS = "vnni" if _HAS_VNNI else "pairs" if _HAS_PAIRS else "sdot" if _IS_ARM and _has_arm_dot() else None
+"""How the CPU multiplies bytes, if it does."""
+
+DIGIT_BITS = (8, 16) if BYTE_PRODUCTS else (16,)
+"""A screen rounds rows to integers of one of these sizes."""
 
 SCREEN_SPAN = 256
 """Others whose keys a screen holds at once for a panel of records."""
@@ -118,7 +142,8 @@ DESCENT_NS = 10  # and of each step in it
 LONE_STEP, LONE_PAIRS = 2, 20  # how many times as long a step, and a pair, take alone
 BOUNDS_NS = 2  # keeping a record's bounds in k-means
 LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
-WORD_STEPS = 1 if "+avx2" in _enabled else 3  # a word of rounded digits, in float32 columns
+# A word of rounded digits of each size, in float32 columns.
+WORD_STEPS = {8: 1.5 if BYTE_PRODUCTS == "pairs" else 1, 16: 1 if "+avx2" in _enabled else 3}
 KEY_STEPS = 10  # finishing and scanning a rounded pair, likewise
 SCREEN_NS = 40_000  # the fixed part of probing whether a screen would prune
 ROUND_NS = 15  # the fixed part of rounding a row

@@ -35,7 +35,7 @@ from nearfield._engine.scratch import aligned_empty
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel, pointer_type, routine
-from nearfield._runtime.tuning import PANEL_BYTES, PREFETCH_BYTES, READ_NS, REGISTER_BYTES, ROUND_NS
+from nearfield._runtime.tuning import BYTE_PRODUCTS, PANEL_BYTES, PREFETCH_BYTES, READ_NS, REGISTER_BYTES, ROUND_NS
 from nearfield._types import Array, Table
 
 WORD = np.dtype(np.float32)
@@ -57,7 +57,9 @@ MOST_COLUMNS = 1 << 14
 """Up to here the sums over a row are within the margins that are allowed for them."""
 
 _LANES = REGISTER_BYTES // 4
-_UNSIGNED = {8: 128, 16: 0}  # the 8-bit instruction takes one side unsigned
+# x86 takes the bytes of one side as unsigned. Without VNNI, a pair of products must fit 16 bits: 2 x 181 x 90 does.
+_GREATEST = {8: 90 if BYTE_PRODUCTS == "pairs" else 127, 16: 32767}
+_UNSIGNED = {8: 0 if BYTE_PRODUCTS == "sdot" else _GREATEST[8] + 1, 16: 0}
 _SHIFTER = 1.5 * 2**23  # adding it rounds to an integer, which the low bits then hold
 
 
@@ -67,7 +69,7 @@ def words_of(digits: Any, bits: int) -> Any:
 
 def greatest_digit(columns: Any, bits: int) -> Any:
     """No sum of products may pass 2^31."""
-    return np.minimum(np.floor(np.sqrt(2e9 / columns)), 2.0 ** (bits - 1) - 1)
+    return np.minimum(np.floor(np.sqrt(2e9 / columns)), float(_GREATEST[bits]))
 
 
 def rounding_ns(columns: int, dtype: np.dtype[Any]) -> float:
@@ -79,16 +81,27 @@ def length_error(columns: Any) -> Any:
     return (columns * (1 / _LANES) + 48) * 2.0**-24
 
 
+def _add_byte_products(total: Value, x: Value, y: Value) -> Value:
+    words, size = total.node.type, REGISTER_BYTES * 8
+    if BYTE_PRODUCTS == "vnni":
+        return Value(call_llvm(f"x86.avx512.vpdpbusd.{size}", words, total.node, x.bits.node, y.bits.node))
+    both = x.recast(ir.IntType(8)).node, y.recast(ir.IntType(8)).node
+    if BYTE_PRODUCTS == "sdot":
+        return Value(call_llvm("aarch64.neon.sdot.v4i32.v16i8", words, total.node, *both))
+    names = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if size == 512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+    pairs = Value(call_llvm(f"x86.{names[0]}", ir.VectorType(ir.IntType(16), 2 * _LANES), *both))
+    return total + Value(call_llvm(f"x86.{names[1]}", words, pairs.node, pairs.like(1).node))
+
+
 def add_products(bits: int, total: Value, x: Value, y: Value) -> Value:
     """In each lane, the total plus the products of the digits of two words."""
     assert total.count
     if total.count > _LANES:
-        halves = [[*range(at, at + _LANES)] for at in (0, _LANES)]
+        halves = [[*range(at, at + total.count // 2)] for at in (0, total.count // 2)]
         low, high = (add_products(bits, *(each.shuffled(half) for each in (total, x, y))) for half in halves)
         return low.shuffled([*range(total.count)], high)
     if bits == 8:
-        name = f"x86.avx512.vpdpbusd.{REGISTER_BYTES * 8}"
-        return Value(call_llvm(name, total.node.type, total.node, x.bits.node, y.bits.node))
+        return _add_byte_products(total, x, y)
     # LLVM makes one instruction of this where the CPU has one.
     products = x.recast(ir.IntType(bits)).to(INT32) * y.recast(ir.IntType(bits)).to(INT32)
     return total + (products.shuffled([*range(0, 2 * _LANES, 2)]) + products.shuffled([*range(1, 2 * _LANES, 2)]))

@@ -56,7 +56,7 @@ _USUAL_K = 10  # what a table that is kept will be asked for
 
 def _budget(other_count: int, columns: int, dtype: np.dtype[Any], k: int, bits: int) -> Budget:
     row_ns = columns * dtype.itemsize * tuning.STEP_NS
-    words = words_of(columns, bits) * tuning.WORD_STEPS + tuning.KEY_STEPS
+    words = words_of(columns, bits) * tuning.WORD_STEPS[bits] + tuning.KEY_STEPS
     saved_ns = other_count * (row_ns - words * WORD.itemsize * tuning.STEP_NS) - rounding_ns(columns, dtype)
     measuring_ns = tuning.TAKE_NS + tuning.RANK_NS * min(k, 16) + tuning.MEASURED_PAIRS * row_ns
     saved = int(saved_ns / tuning.LISTED_NS)
