@@ -1,6 +1,7 @@
 """Race every case against its peers in one run, check that the answers agree, and print the ratios, worst first."""
 
 import argparse
+import os
 import re
 import sys
 import time
@@ -12,6 +13,16 @@ from benchmarks import cases, limits
 from benchmarks.peers import INEXACT
 from benchmarks.timing import raced, seconds
 from tqdm import tqdm
+
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 def _agreement(race, name, theirs, ours):
@@ -45,7 +56,10 @@ def main():
     parser.add_argument("--random", type=int, metavar="COUNT", help="so many fresh cases instead")
     parser.add_argument("--seed", type=int, default=int(time.time()), help="of the fresh cases")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="rewrite the tables and the chart of this page")
+    parser.add_argument("--avx2", action="store_true", help="narrow every library to AVX2")
     arguments = parser.parse_args()
+    if arguments.avx2 and not AVX2.items() <= os.environ.items():  # libraries read these as they are imported
+        os.execve(sys.executable, sys.orig_argv, os.environ | AVX2)
     groups = {"given": arguments.case} if arguments.case else cases.GROUPS
     if arguments.random:
         groups = {f"seed {arguments.seed}": cases.drawn(arguments.random, arguments.seed)}

@@ -122,6 +122,23 @@ GROUPS = {
         *(f"impute euclidean 20000x1x13{table}" for table in ("", " flights")),
         *(f"mixed_kmeans euclidean 327346x{k}x6 text={text}" for k, text in ((8, 2), (50, 4))),
     ],
+    "any CPU": [
+        *(f"nearest euclidean {shape} float32" for shape in ("100000x1000x50", "50000x256x128", "10000x1000x512")),
+        "nearest_two euclidean 50000x256x128 float32",
+        "nearest euclidean 400000x9x13",
+        "membership euclidean 400000x9x7",
+        *(f"membership euclidean 200000x12x21{power}" for power in ("", " q=1.5")),
+        "cdist cosine 300000x7x11",
+        "cdist euclidean 2000x2000x32",
+        *(
+            f"kmeans euclidean {shape}"
+            for shape in ("327346x8x13 flights", "100000x64x32 float32", "50000x512x64 float32")
+        ),
+        *(f"kmeans euclidean {shape}" for shape in ("200x3x4", "3000x8x10")),
+        *(f"{job} euclidean 10000x10x32" for job in ("kmedoids", "fuzzy")),
+        "fuzzy euclidean 500x4x6",
+        *(f"index cosine {count}x29500x384 words" for count in (1, 1000)),
+    ],
     "cdist": _grid("cdist"),
     "pdist": [f"pdist euclidean {n}x{n}x{d}" for d in (3, 16, 64, 768) for n in (700, 2000)],
     "nearest": _grid("nearest"),

@@ -134,13 +134,15 @@ def graph(X, Y, params):
 
 
 def membership(X, Y, params):
+    q = params.pop("q", 2)
+
     def weigh(matrix):
-        weights = 1 / matrix**2
+        weights = 1 / matrix**q
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
 
     return Race(
-        lambda: nf.membership(X, Y, **params), from_matrix(X, Y, params, weigh), work=_work(X, Y, params, len(Y))
+        lambda: nf.membership(X, Y, q=q, **params), from_matrix(X, Y, params, weigh), work=_work(X, Y, params, len(Y))
     )
 
 
