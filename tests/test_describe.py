@@ -131,3 +131,10 @@ def test_search_results_as_frames(library):
     assert listed(index.nearest_two([[2], [6]]))["gap"] == [1, 2]
     expected = {"record": [0, 0, 1, 1], "rank": [0, 1, 0, 1], "index": [1, 0, 2, 1], "distance": [1, 2, 1, 3]}
     assert listed(index.kneighbors([[2], [6]], k=2)) == expected
+
+
+def test_digits_follow_the_spread_and_labels_their_declared_order():
+    labels = pd.Categorical(np.repeat(["low", "high"], 10), ["low", "high"], ordered=True)
+    found = describe(pd.DataFrame({"price": 1000 + np.arange(20) * 0.02}), labels)
+    assert list(found.clusters) == ["low", "high"]
+    assert "1000.08 (1000.04 to 1000.14)" in repr(found)

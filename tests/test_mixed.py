@@ -191,3 +191,16 @@ def test_many_levels_cost_only_their_codes_and_the_centers():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40e6  # the one-hot table would take 14 GB
+
+
+def test_a_column_that_was_empty_or_constant_in_training_drowns_no_other():
+    training = pd.DataFrame(
+        {"empty": pd.to_datetime([None] * 4), "fixed": pd.Timestamp("2020-01-01"), "x": [1, 2, 8, 9]}
+    )
+    new = pd.DataFrame({"empty": pd.Timestamp("2026-01-01"), "fixed": pd.Timestamp("2020-01-03"), "x": [1, 9]})
+    model = KMeans(2, metric="mixed", init=training[::3]).fit(training)
+    assert_allclose(model.transform(new).diagonal() ** 2, 4 + 0.25 / 12.5)
+    assert model.cluster_centers_[0, 0] is None
+    centers = KMeans(2, metric=METRIC, random_state=0).fit(X).center_table()
+    tables = [centers.to_frame(library)[list(X)] for library in ("pandas", "polars")]
+    assert_allclose(*(nf.cdist(NEW, each, METRIC) for each in tables))

@@ -106,3 +106,21 @@ def test_n_jobs_limits_threads():
     with nf.set_options(threads=4):
         model.fit(X[:9], np.arange(9)).predict(NEW[:2])
     assert seen == {1}
+
+
+@pytest.mark.parametrize("kind", [nf.MixedEuclidean, nf.Gower])
+def test_a_fitted_metric_with_its_columns_in_another_order(kind):
+    frame = pd.DataFrame({"age": [20, 21, 60, 61, np.nan], "pay": [1000.0, 1100, 5000, 5100, 5050]})
+    filled = neighbors.KNNImputer(n_neighbors=2, metric=kind.fit(frame)).fit_transform(frame[["pay", "age"]])
+    assert filled[-1].tolist() == [5050, 60.5]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_filled_cells_have_their_columns_types(library):
+    at = pd.date_range("2026-07-01", periods=6, freq="h", tz="America/New_York")
+    frame = pd.DataFrame({"x": np.arange(6), "at": at, "flag": pd.array([True, True, False] * 2)})
+    frame.loc[2, ["at", "flag"]] = None
+    filled = neighbors.KNNImputer(n_neighbors=4, metric="gower").set_output(transform=library).fit_transform(frame)
+    assert filled["at"].to_list() == at.to_list()
+    assert filled["flag"].to_list()[2] is True
+    assert "int" in str(filled["x"].dtype).lower()

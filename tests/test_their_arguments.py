@@ -25,6 +25,10 @@ def test_the_other_linkages(method):
     assert_array_equal(linkage(np.zeros((4, 1)), method)[:, :2], [[0, 1], [2, 4], [3, 5]])
 
 
+def test_rounding_does_not_decide_a_tie():
+    assert linkage([[1, 0], [0, 2], [2, 0], [0, 0], [2, 3]], "centroid")[2, :2].tolist() == [1, 6]
+
+
 def test_centroids_of_unit_rows():
     assert_allclose(
         linkage(X, "centroid", "cosine"), hierarchy.linkage(X / np.linalg.norm(X, axis=1)[:, None], "centroid")

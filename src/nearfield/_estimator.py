@@ -11,6 +11,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from sklearn import get_config
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from nearfield._api.index import Index
@@ -21,6 +22,7 @@ from nearfield._inputs.numbers import real_array
 from nearfield._inputs.tables import Sets, Words, as_array, is_dask, is_sparse, whole_records
 from nearfield._metrics.holding import Held
 from nearfield._metrics.learning import checked_params
+from nearfield._metrics.mahalanobis import Mahalanobis
 from nearfield._metrics.precomputed import is_precomputed, ready_distances
 from nearfield._metrics.registry import kind_of
 from nearfield._metrics.storage import Stored
@@ -105,6 +107,10 @@ class Estimator(Stored, BaseEstimator):
             raise ValueError("n_jobs must not be 0; use None, or -1 for all cores")
         return Options(threads=min(n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), _cores()))
 
+    def _output_library(self) -> str:
+        """As `set_output` or scikit-learn's configuration has it."""
+        return getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+
     def _kind(self) -> str:
         """As `kind_of`."""
         raise NotImplementedError
@@ -136,7 +142,7 @@ class Estimator(Stored, BaseEstimator):
         if not reset:
             check_is_fitted(self)
         if is_dask(X):
-            raise TypeError("X is a Dask array, which only predict, transform and KMeans.fit take; compute a sample")
+            raise TypeError("X is a Dask array, which this method does not take; compute it, or a sample of it")
         if is_frame(X):
             self._check_frame(X, reset)
             return X
@@ -201,5 +207,7 @@ def with_power(metric: Any, params: Any, p: Any) -> tuple[Any, dict[str, Any]]:
         if named[1] in ("Minkowski", "SEuclidean", "Mahalanobis", "PyFunc"):
             raise TypeError("a DistanceMetric does not show its parameters; pass the metric's name and metric_params")
         metric = named[1].lower()
+    if isinstance(metric, str) and metric.lower() == "mahalanobis" and params.keys() == {"V"}:
+        return Mahalanobis.from_covariance(params["V"]), {}
     is_minkowski = isinstance(metric, str) and metric.lower() == "minkowski"
     return metric, {"p": p} | params if is_minkowski and p is not None else params

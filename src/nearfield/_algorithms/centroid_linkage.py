@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from nearfield._algorithms.chain import CELLS_PER_CALL, first_least_in
-from nearfield._algorithms.dendrogram import Merges
+from nearfield._algorithms.dendrogram import Merges, tie_tolerance
 from nearfield._codegen.control import Pointer, along_row
 from nearfield._codegen.staging import advance, row_at, staged
 from nearfield._codegen.symbolic import Value, greater
@@ -50,7 +50,8 @@ def _catch_up(squares: Native, row: int, numbers: Native, reals: Native, done: i
 
 @functools.cache
 def _kernel(dtype: np.dtype[Any]) -> Kernel:
-    first_least, largest = first_least_in(0), float(np.finfo(dtype).max)
+    tolerance, largest = tie_tolerance(dtype), float(np.finfo(dtype).max)
+    first_least = first_least_in(tolerance)
 
     def merge(squares: Native, numbers: Native, reals: Native, by_size: bool, done: int, stop: int) -> None:
         count, kept, gone, nearest = len(squares), row_at(numbers, 0), row_at(numbers, 1), row_at(numbers, 2)
@@ -72,7 +73,8 @@ def _kernel(dtype: np.dtype[Any]) -> Kernel:
             sizes[a], least[a], least[b], done = sizes[a] + sizes[b], -1, np.inf, done + 1
             sizes[b], numbers[3, a] = 0, done
             for other in range(a):
-                if own[other] <= least[other] and sizes[other] and (own[other] < least[other] or a < nearest[other]):
+                may_tie = own[other] <= least[other] * (1 + tolerance) and sizes[other]
+                if may_tie and (own[other] < least[other] * (1 - tolerance) or a < nearest[other]):
                     least[other], nearest[other] = own[other], a
 
     reals, numbers = (array_type(np.dtype(kind), writable=True) for kind in (dtype, np.intp))

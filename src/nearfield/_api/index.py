@@ -55,16 +55,17 @@ class Index(Stored):
     __module__ = "nearfield"
 
     def __init__(self, Y: Any, metric: MetricLike = "euclidean", **params: Any) -> None:
-        self._held: Held = self._learned(Y, "Y", metric, params)._held
+        if is_precomputed(metric):
+            raise ValueError("an Index holds records; for metric='precomputed', use the functions")
+        (rows,), _, _ = match_columns([read(Y, "Y")], resolve(metric, params).column_names)
+        self._held: Held = self._learned(rows, "Y", metric, params)._held
 
     @classmethod
     def _learned(cls, given: Any, name: str, metric: Any, params: Any) -> "Index":
-        if is_precomputed(metric):
-            raise ValueError("an Index holds records; for metric='precomputed', use the functions")
+        """Its columns keep the order that they have here, whatever order a fitted metric has."""
         rows = read(given, name)
         if not (count := count_records(rows)):
             raise ValueError(f"{name} must have at least one row")
-        rows = match_columns([rows], resolve(metric, params or ()).column_names)[0][0]
         held = Held(rows, *learn_metric(rows, metric, params, sample_weights(None, count)))
         require_finite(held.table, name, missing_allowed=held.allows_missing)
         return cls._of(held)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from nearfield._inputs.checks import one_of
+from nearfield._inputs.numbers import is_missing
 from nearfield._runtime.once import imported
 from nearfield._types import Library
 
@@ -13,17 +15,29 @@ _LEVELS_SHOWN = 3
 
 
 def frame_of(columns: Mapping[Any, Any], library: str) -> Any:
-    """Only pandas holds a column of several types, or of dicts. For another library those become text."""
+    """Cells of several types, and dicts, stay the objects that they are."""
+    frames = imported(one_of(library, "library", "pandas", "polars"))
 
     def listed(cells: Any) -> Any:
         if not isinstance(cells, list) and np.asarray(cells).dtype.kind != "O":
             return np.asarray(cells)
+        if frames.__name__ == "pandas":
+            return list(cells)
+        cells = [None if is_missing(cell) else _plain(cell) for cell in cells]
         kinds = {type(cell) for cell in cells if cell is not None}
-        is_held = library == "pandas" or (len(kinds) < 2 and dict not in kinds)
-        return [cell if is_held or cell is None else as_text(cell) for cell in cells]
+        if kinds == {int, float}:
+            return [cell if cell is None else float(cell) for cell in cells]
+        return frames.Series(cells, dtype=frames.Object) if len(kinds) > 1 or dict in kinds else cells
 
-    named = {str(name): listed(cells) for name, cells in columns.items()}
-    return imported("narwhals").from_dict(named, backend=library).to_native()
+    return frames.DataFrame({str(name): listed(cells) for name, cells in columns.items()})
+
+
+def _plain(cell: Any) -> Any:
+    """In Python's own types, whose times go down to microseconds."""
+    cell = cell.to_pydatetime(warn=False) if hasattr(cell, "to_pydatetime") else cell
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        cell = cell.astype(f"{cell.dtype.kind}8[us]")
+    return float(cell) if isinstance(cell, np.floating) else cell.item() if isinstance(cell, np.generic) else cell
 
 
 def percent(share: float) -> str:
@@ -37,7 +51,7 @@ def as_text(cell: Any) -> str:
         return as_text(", ".join(shown) + ", ..." * (len(cell) > _LEVELS_SHOWN))
     if isinstance(cell, float | np.floating):
         return f"{cell:.0f}" if 1e6 <= abs(float(cell)) < 1e12 else f"{cell:.6g}"
-    text = str(cell)
+    text = str(_plain(cell))
     return text if text.isprintable() else repr(text)[1:-1]  # a line break or an escape code would garble a terminal
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+import reprlib
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -92,7 +93,9 @@ class Column:
         # One cell of each type speaks for the rest, but periods of one type may differ in length.
         examples = {(type(cell), getattr(cell, "freqstr", None)): cell for cell in self._present}.values()
         if stray := [cell for cell in examples if np.iscomplexobj(cell) or not isinstance(cell, Hashable)]:
-            raise TypeError(f"{self.title} must hold one number, date or label in each cell, but holds {stray[0]!r}")
+            advice = ". Centres of shares need their fit's effective_metric_." * isinstance(stray[0], Mapping)
+            held = f"{reprlib.repr(stray[0])}{advice}"
+            raise TypeError(f"{self.title} must hold one number, date or label in each cell, but holds {held}")
         kinds = set(map(_kind_of_cell, examples))
         if len(kinds) > 1 and all(map(is_time, kinds)):
             raise TypeError(f"{self.title} mixes {' with '.join(sorted(kinds))}; give it one type")

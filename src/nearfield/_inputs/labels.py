@@ -112,4 +112,5 @@ def cluster_members(labels: Any, count: int, noise: Any) -> list[tuple[Any, Arra
     order = codes.argsort(kind="stable")
     members = [rows for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if codes[rows[0]] >= 0]
     groups = zip(given[[rows[0] for rows in members]].tolist(), members, strict=True)
-    return sorted(groups, key=lambda group: (isinstance(group[0], str), group[0]))
+    declared = {level: at for at, level in enumerate(getattr(getattr(labels, "dtype", None), "categories", ()))}
+    return sorted(groups, key=lambda group: (declared.get(group[0], 0), isinstance(group[0], str), group[0]))

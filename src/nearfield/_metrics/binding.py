@@ -73,7 +73,8 @@ def bind(
     metric = resolve(metric, parameters)
     if parameters and metric.parameters is not None and (stray := parameters.keys() - metric.parameters):
         takes = f"only {', '.join(metric.parameters)}" if metric.parameters else "no parameters"
-        raise TypeError(f"metric {metric!r} takes {takes}; got {', '.join(sorted(stray))}")
+        advice = ". Give the rest to Gower.fit or MixedEuclidean.fit." * metric.is_for_mixed_tables
+        raise TypeError(f"metric {metric!r} takes {takes}; got {', '.join(sorted(stray))}{advice}")
     tables, column_names, reordered = match_columns(list(map(read, given, names)), metric.column_names)
     if isinstance(tables[0], Sets) and metric.parameters and parameters.get("w") is not None:
         raise TypeError("w weighs columns, and sets have none. Pass sparse rows with a column for each element.")

@@ -34,7 +34,7 @@ from nearfield._types import Array
 _COMBINES = "sum", "mean", "max", "min"
 _OWN = "own "
 _TAKEN = {"w", "k", "q", "radius", "where", "include_self", "on_zero", "out", "dtype", "metric", "noise", "method"}
-_TAKEN |= {"labels", "centers", "sample_weight", "sample_size", "random_state", "X", "Y", "XA", "XB"}
+_TAKEN |= {"labels", "centers", "sample_weight", "sample_size", "random_state", "X", "Y", "XA", "XB", "self", "setting"}
 _AS_IT_IS: Tape = (("input", 0),)
 _ROOTS = (*_AS_IT_IS, ("sqrt", 0)), (*_AS_IT_IS, ("constant", (0.5).hex()), ("power", 0, 1))
 
@@ -160,7 +160,7 @@ class ElementwiseMetric(Stored, Metric):
         parameters = np.concatenate([scalars, weights, *lists])
         return Tiled(formula, setting.dtype, setting.columns + formula.extras, parameters, prepare)
 
-    def __call__(self, u: Any, v: Any, *arguments: Any, **params: Any) -> float:
+    def __call__(self, u: Any, v: Any, /, *arguments: Any, **params: Any) -> float:
         if len(arguments) > len(self._defaults):
             raise TypeError(f"after the two records, this metric takes only {list(self._defaults)}")
         params = dict(**dict(zip(self._defaults, arguments, strict=False)), **params)

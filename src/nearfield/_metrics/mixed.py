@@ -9,7 +9,7 @@ import numpy as np
 from nearfield._engine.measure import Measure
 from nearfield._inputs.checks import one_of, require_finite, sample_weights
 from nearfield._inputs.chunked import Chunked, Coded
-from nearfield._inputs.columns import CATEGORY
+from nearfield._inputs.columns import CATEGORY, is_period, is_time
 from nearfield._inputs.frames import column_positions, names_of
 from nearfield._inputs.mixed import Coding, as_mixed, codings_of, read_training
 from nearfield._inputs.numbers import FLOAT64
@@ -21,6 +21,8 @@ from nearfield._metrics.mixed_measures import BetweenRecords
 from nearfield._metrics.one_hot import OneHot
 from nearfield._runtime.once import cached_property
 from nearfield._types import Array, Table
+
+_DAY = 86_400
 
 
 class MixedEuclidean(ForTables):
@@ -72,7 +74,8 @@ class MixedEuclidean(ForTables):
         Parameters
         ----------
         X : data frame, array_like or Dask array of shape (records, columns)
-            :doc:`/metrics` lists the types. A column with no spread keeps its unit.
+            :doc:`/metrics` lists the types. A number with no spread keeps its unit, and such a time counts in days. One
+            with no cell counts for nothing.
         categorical : column names, positions or a boolean mask, optional
             More columns to one-hot code, such as integer codes.
         w : array_like, dict or Series, optional
@@ -100,12 +103,19 @@ class MixedEuclidean(ForTables):
     def _of(cls, tables: Sequence[Table], weights: Any, scale: str | None, names: Any) -> Self:
         codings = codings_of(tables[0])
         counts = {at: len(levels) for at, (_, levels) in enumerate(codings) if levels is not None}
-        _, means, scales, tallies = column_statistics(tables, weights, counts)
+        present, means, scales, tallies = column_statistics(tables, weights, counts)
         if scale == "robust":
             whole, own = dense(tables[0][:]), sample_weights(weights, tables[0].shape[0])
             scales = np.array([quartile_spread(column, own)[1] for column in whole.T], FLOAT64)
         shares = [tallies[at] / (tallies[at].sum() or 1) if at in tallies else None for at in range(len(codings))]
-        return cls(codings, means, np.where((scales > 0) & bool(scale), scales, 1), shares, names)
+        units = [_DAY if is_time(kind) and not is_period(kind) and scale else 1 for kind, _ in codings]
+        return cls(
+            codings,
+            means,
+            np.where(present > 0, np.where((scales > 0) & bool(scale), scales, units), np.inf),
+            shares,
+            names,
+        )
 
     def _space_for(self, weights: Array) -> OneHot:
         return OneHot(self._codings, self._means.sum(axis=1, dtype=np.longdouble), self._scales, weights, self._shares)

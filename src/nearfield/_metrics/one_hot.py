@@ -75,6 +75,7 @@ class OneHot:
         self.shares = np.concatenate([[], *(np.pad(shares[at], (0, _SPARE_SLOTS)) for at in self.coded.tolist())])
         self.level_weights = np.array([weights[at] * (kinds[at] == CATEGORY) for at in self.coded], FLOAT64)
         self.number_scales = (np.sqrt(weights) / scales)[self.numbers]
+        self._is_unknown = np.isinf(scales[self.numbers])
         self._is_rank = np.array([kinds[at] == RANK for at in self.numbers], bool)
         self._is_whole = np.array([is_period(kinds[at]) for at in self.numbers], bool)
         # Far from zero, as dates are, cells are taken from a whole number among them before they are rounded.
@@ -162,8 +163,8 @@ class OneHot:
         if all(kind == NUMBER for kind, _ in self.codings):
             return blends
         cells = np.empty((len(blends), self.columns), object)
-        for values, at in zip(blends.T, self.numbers, strict=False):
-            cells[:, at] = as_written(values, *self.codings[at])
+        for values, at, is_unknown in zip(blends.T, self.numbers, self._is_unknown, strict=False):
+            cells[:, at] = as_written(values + (np.nan if is_unknown else 0), *self.codings[at])
         for column, at in enumerate(self.coded):
             levels = object_array([*(self.codings[at][1] or ()), None])
             for row, shares in enumerate(blends[:, self.slots(column)]):

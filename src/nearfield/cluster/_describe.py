@@ -1,5 +1,6 @@
 import datetime
 import html
+import math
 import numbers
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ _DAYS_WITH_CLOCKS = 14  # in a longer span, the time of day says nothing
 _KEY = "Numbers are a median, with the middle half in brackets. Strength is the greatest gap in share, from 0 to 1."
 
 
-def brief(cell: Any) -> str:
+def brief(cell: Any, digits: int = 4) -> str:
     """A cell in few characters. A time keeps its zone."""
     if is_missing(cell):
         return "missing"
@@ -36,9 +37,14 @@ def brief(cell: Any) -> str:
         clock = "" if is_round and not (cell.hour or cell.minute or cell.tzinfo) else " %H:%M" if is_round else " %X"
         return f"{cell:%Y-%m-%d{clock} %Z}".rstrip()
     if isinstance(cell, float | np.floating):
-        return f"{cell:.0f}" if 1000 <= abs(float(cell)) < 1e15 else f"{cell:.4g}"
+        return f"{cell:.0f}" if 10 ** (digits - 1) <= abs(float(cell)) < 1e15 else f"{cell:.{digits}g}"
     text = as_text(cell)
     return text if len(text) <= _LONGEST_CELL or isinstance(cell, numbers.Number) else f"{text[: _LONGEST_CELL - 3]}..."
+
+
+def _digits(quartiles: Array) -> int:
+    spread = float(np.ptp(quartiles.astype(np.float64))) if len(quartiles) else 0
+    return min(max(4, 3 + math.floor(math.log10(abs(float(quartiles[1])) / spread + 1))), 15) if spread else 4
 
 
 class Trait(NamedTuple):
@@ -57,13 +63,15 @@ class Trait(NamedTuple):
     in the whole table."""
     missing: float
     """The share of missing cells."""
+    digits: int = 4
+    """How many it takes to show the column's spread."""
 
     def text(self, overall: "Trait | None" = None) -> str:
         """With `overall`, what the whole table has of the same."""
         own = overall or self
         parts = [f"{brief(level)} {percent(shares[bool(overall)])}" for level, shares in self.levels.items()]
         if own.quartiles:
-            low, median, high = map(brief, own.quartiles)
+            low, median, high = (brief(cell, self.digits) for cell in own.quartiles)
             first, middle, last = own.quartiles
             if isinstance(middle, datetime.datetime) and (last - first).days > _DAYS_WITH_CLOCKS:
                 low, median, high = f"{first:%Y-%m-%d}", f"{middle:%Y-%m-%d %Z}".rstrip(), f"{last:%Y-%m-%d}"
@@ -112,7 +120,7 @@ class Description:
                 ("all records", [trait.text(self.overall[trait.column]) for trait in traits]),
             ]
             for row, cells in zip(profile.typical_rows, profile.typical, strict=True):
-                columns.append((f"row {row}", [brief(cells[trait.column]) for trait in traits]))
+                columns.append((f"row {row}", [brief(cells[trait.column], trait.digits) for trait in traits]))
             records = f"{profile.size:,} record{'s' * (profile.size != 1)}"
             tables.append((f"{self.name_of(label)}: {records} ({percent(profile.share)})", columns))
         return tables
@@ -232,7 +240,15 @@ def describe(
     def trait(at: int, own: Contrast) -> Trait:
         quartiles = tuple(cells_of[kept[row]][at] for row in own.quartiles)
         levels = {cells_of[kept[row]][at]: (here, there) for row, here, there in own.levels}
-        return Trait(names[at], abs(own.strength), own.strength > 0, quartiles, levels, own.missing)
+        return Trait(
+            names[at],
+            abs(own.strength),
+            own.strength > 0,
+            quartiles,
+            levels,
+            own.missing,
+            _digits(columns[at][kept[list(found[at][0].quartiles)]]),
+        )
 
     clusters, total = {}, shares.sum()
     for code, (label, rows) in enumerate(members.items()):

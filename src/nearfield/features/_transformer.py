@@ -3,7 +3,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 import nearfield as nf
@@ -253,7 +252,7 @@ class CentroidFeatures(TransformerMixin, Estimator):
         given = self._in_scaled_space(self._checked(X))
         records, centers, _ = self._index(self._centers)._held.bind(given)
         rows = feature_rows(records, centers, Layout(*self._layout), self._walls, self._fills_gaps)
-        if getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"]) != "pandas":
+        if self._output_library() != "pandas":
             return rows
         import pandas as pd  # scikit-learn's own wrapping would copy the result
 

@@ -1,3 +1,4 @@
+import datetime
 import inspect
 import itertools
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from sklearn.impute import MissingIndicator
 from nearfield._algorithms.votes import mean_of, neighbor_weights, winners
 from nearfield._api.index import Index
 from nearfield._api.matrices import cdist
+from nearfield._api.tabular import frame_of
 from nearfield._bases import TransformerMixin
 from nearfield._engine.ready import Lookup, row_numbers
 from nearfield._estimator import Measuring
@@ -29,11 +31,32 @@ from nearfield.neighbors._supervised import Weights, weights_rule
 _BLOCK_ROWS = 1 << 16
 
 
+def _objects(given: Any, rows: Array) -> Array:
+    if isinstance(given, Frame):
+        return given.objects(rows)
+    cells = given[:][rows]
+    return cells.astype(f"{cells.dtype.kind}8[us]" if cells.dtype.kind in "Mm" else object).astype(object)
+
+
+def _like(cells: Array, known: Any) -> Array:
+    """In the type and the time zone of a cell that the column had."""
+    if isinstance(known, bool | np.bool_):
+        return cells.astype(bool)
+    if not isinstance(known, datetime.date):
+        return cells
+    times = np.array(cells.tolist(), "M8[us]").tolist()
+    if not isinstance(known, datetime.datetime):
+        return object_array([time.date() for time in times])
+    return object_array(
+        [time.replace(tzinfo=datetime.UTC).astimezone(known.tzinfo) if known.tzinfo else time for time in times]
+    )
+
+
 class KNNImputer(TransformerMixin, Measuring):
     """Fills each missing cell from the nearest training records that have that column.
 
-    A number or a time gets their mean, and a category or a rank their vote. A record that shares no cell with any of
-    them gets the column's mean, or its most common level.
+    A number or a time gets their mean, and a category, a rank or a flag their vote. A record that shares no cell with
+    any of them gets the column's mean, or its most common level.
 
     Parameters
     ----------
@@ -165,6 +188,7 @@ class KNNImputer(TransformerMixin, Measuring):
         weights = np.where(distances < np.inf, 1.0 if weights is None else weights, 0)
         geometry = self._training._held.bind(None)[1].measure.geometry
         is_category = geometry.categories is not None and geometry.categories[column]
+        is_category |= self._kind() == "mixed" and not self._is_function() and np.isin(cells[has_cell], (0, 1)).all()
         if codings_of(self._training._held.table)[column][1] is None and not is_category:
             origin = values[:, :1]
             filling = origin[:, 0] + mean_of(values - origin, weights)
@@ -181,7 +205,7 @@ class KNNImputer(TransformerMixin, Measuring):
             cells = as_numbers(given, "X")[:]
             out = cells.astype(working_dtype(cells, cells, None), copy=bool(self.copy) or not cells.flags.writeable)
         else:
-            out = given.objects() if isinstance(given, Frame) else np.array(given, object)
+            out = _objects(given, np.arange(records.shape[0]))
         is_gap, is_empty = np.isnan(records[:]), ~self._has_cell.any(axis=1)
         wanted, codings, training = is_gap & ~is_empty, codings_of(others.table), others.table[:]
         lacking, fillings = np.flatnonzero(wanted.any(axis=1)), []
@@ -191,12 +215,19 @@ class KNNImputer(TransformerMixin, Measuring):
                     if len(rows):
                         fillings.append((block[rows], column, self._filling(column, training[:, column], lists)))
         for rows, column, values in fillings:
-            out[rows, column] = as_written(values.astype(values.dtype if is_numeric else FLOAT64), *codings[column])
+            cells = as_written(values.astype(values.dtype if is_numeric else FLOAT64), *codings[column])
+            if not is_numeric:
+                known = _objects(read(self._training._held.rows(), "X"), self._has_cell[column].argmax()[None])
+                cells = _like(cells, known[0, column])
+            out[rows, column] = cells
         out[:, is_empty & self._is_kept] = 0
         out = out if self._is_kept.all() else out[:, self._is_kept]
-        return (
-            out if self.indicator_ is None else np.hstack([out, is_gap[:, self.indicator_.features_].astype(np.int8)])
-        )
+        if self.indicator_ is not None:
+            out = np.hstack([out, is_gap[:, self.indicator_.features_].astype(np.int8)])
+        if is_numeric or (library := self._output_library()) == "default":
+            return out
+        frame = frame_of(dict(zip(self.get_feature_names_out(), out.T, strict=True)), library)  # with a type each
+        return frame.set_axis(X.index) if library == "pandas" and hasattr(X, "iloc") else frame
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that are kept, and then of the indicators."""

@@ -117,7 +117,7 @@ def _headline(trait: Trait) -> str:
     if trait.missing > 0.5:
         return f"missing\n{percent(trait.missing)}"
     if trait.quartiles:
-        return brief(trait.quartiles[1]).replace(" ", "\n", 1)
+        return brief(trait.quartiles[1], trait.digits).replace(" ", "\n", 1)
     level, (share, _) = next(iter(trait.levels.items()))
     return f"{brief(level)[:14]}\n{percent(share)}"
 
