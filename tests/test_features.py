@@ -102,7 +102,8 @@ def test_mixed_frames_in_and_out(library):
     assert list(out["label_1"]) == [0, 0, 0, 1, 1, 1]
     assert_allclose(out["gap"], nf.nearest_two(frame, frame[::3], nf.MixedEuclidean.fit(frame)).gap)
     assert list(getattr(out, "index", "uvwxyz")) == list("uvwxyz")
-    table = CentroidFeatures(2, random_state=0).fit(frame, sample_weight=[1, 1, 1, 2, 2, 2]).center_table()
+    model = CentroidFeatures(2, metric="gower", random_state=0)
+    table = model.fit(frame, sample_weight=[1, 1, 1, 2, 2, 2]).center_table()
     assert sorted(table.to_frame().to_numpy()[:, 1:].tolist()) == [[3, 3, 21, 1, "n"], [3, 6, 61, 9, "s"]]
     assert repr(table).split()[:6] == ["cluster", "cluster_size", "cluster_weight", "age", "size", "region"]
 

@@ -96,7 +96,7 @@ def test_a_graph_is_never_made_dense():
 
 @pytest.mark.parametrize("name", ["silhouette", "linkage", "DIANA", "KMedoids"])
 def test_what_needs_every_pair_refuses_a_graph(name):
-    with pytest.raises(TypeError, match="every distance is needed"):
+    with pytest.raises(ValueError if name == "silhouette" else TypeError, match="every distance"):
         USES[name](GRAPHS["ours"](), metric="precomputed")
 
 

@@ -69,7 +69,7 @@ def evaluated(terms, dtype):
     @staged
     def replay_all(pair, out):
         for at, tape in enumerate(tapes):
-            (out + at).store(tracing.replay(tape, pair[0], pair[1]))
+            (out + at).store(tracing.replay(tape, {}.get, pair[0], pair[1]))
 
     def each_pair(pairs, out):
         for row in range(len(pairs)):
