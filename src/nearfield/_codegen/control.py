@@ -21,6 +21,7 @@ from nearfield._codegen.symbolic import (
     builder,
     call_llvm,
     constant,
+    greater,
     integer,
     lane_numbers,
     lesser,
@@ -28,7 +29,7 @@ from nearfield._codegen.symbolic import (
     type_suffix,
     where,
 )
-from nearfield._runtime.tuning import PANEL_BYTES, REGISTER_BYTES
+from nearfield._runtime.tuning import HAS_MASKS, PANEL_BYTES, REGISTER_BYTES
 
 
 class Pointer:
@@ -75,10 +76,26 @@ class Pointer:
         node = value.to(self.element).node
         if valid is None or value.count is None:
             builder().store(node, self._to(node.type), align=self.itemsize)
+        elif not HAS_MASKS:
+            self._store_by_halves(Value(node), valid)
         else:
             mask = _first_lanes(value.count, valid)
             name = f"masked.store.{type_suffix(node.type)}.p0"
             call_llvm(name, ir.VoidType(), node, self._to(node.type), INT32(self.itemsize), mask.node)
+
+    def _store_by_halves(self, value: Value, valid: Value) -> None:
+        """A store for each bit of `valid`. That is usually the same each time, so the branches are predicted."""
+        assert value.count
+        with builder().if_else((valid >= value.count).node) as (whole, part):
+            with whole:
+                self.store(value)
+            with part:
+                valid, start = greater(valid, 0), self
+                while value.count and (half := value.count // 2):
+                    low, high = (value.shuffled([*range(at, at + half)]) for at in (0, half))
+                    with when(valid & half != 0):
+                        start.store(low)
+                    value, start = where(valid & half != 0, high, low), start + (valid & half)
 
     def prefetch(self) -> None:
         """Start fetching this address, which need not be valid."""

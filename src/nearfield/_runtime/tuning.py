@@ -42,6 +42,9 @@ _IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
 REGISTER_BYTES = 64 if "+avx512f" in _enabled else 32 if "+avx" in _enabled else 16
 _REGISTERS = 32 if "+avx512f" in _enabled or _IS_ARM else 16
 
+HAS_MASKS = "+avx512f" in _enabled
+"""Whether the CPU stores part of a register quickly. AVX2's instruction for that is very slow on AMD's."""
+
 PANEL_BYTES = 2 * REGISTER_BYTES
 """One column of a panel: as many rows, one per lane, as fill two registers."""
 
@@ -143,7 +146,7 @@ LONE_STEP, LONE_PAIRS = 2, 20  # how many times as long a step, and a pair, take
 BOUNDS_NS = 2  # keeping a record's bounds in k-means
 LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
 # A word of rounded digits of each size, in float32 columns.
-WORD_STEPS = {8: 1.5 if BYTE_PRODUCTS == "pairs" else 1, 16: 1 if "+avx2" in _enabled else 3}
+WORD_STEPS = {8: 1.8 if BYTE_PRODUCTS == "pairs" else 1, 16: 1 if "+avx2" in _enabled else 3}
 KEY_STEPS = 10  # finishing and scanning a rounded pair, likewise
 SCREEN_NS = 40_000  # the fixed part of probing whether a screen would prune
 ROUND_NS = 15  # the fixed part of rounding a row
