@@ -11,15 +11,21 @@ from nearfield._engine.preparation import Preparation, Preparer
 from nearfield._inputs.numbers import Lazy, working_dtype
 from nearfield._inputs.tables import dense, is_sparse
 from nearfield._metrics.column_statistics import column_statistics, quartile_spread
+from nearfield._runtime import threads
 from nearfield._runtime.memory import require_room
 from nearfield._types import Array, Table
 
 _COLUMN_BYTES = 80  # ten sums and results, even for a column of a sparse table that holds nothing
+_SAMPLE = 4096
 _MOST_DRAG = 100  # typical distances from the median; a float32 shifted by more keeps under five digits of them
 
 
 def _undragged(mean: float, cells: Array) -> float:
     """The median if far cells have dragged the mean so far from the rest that, shifted by it, they would merge."""
+    if len(cells) > 2 * _SAMPLE:
+        low, middle, high = np.quantile(cells[:: len(cells) // _SAMPLE], [0.25, 0.5, 0.75])
+        if abs(mean - middle) < high - low:
+            return mean
     median = np.quantile(cells, 0.5)
     apart = np.abs(cells[cells != median] - median)
     return (
@@ -67,11 +73,16 @@ def learn_scaling(table: Table, weights: Array, kind: str, any_shift: bool = Fal
         if kind == "standard":
             _, means, scale, _ = column_statistics([whole], weights)
             shift = means.astype(np.float64)
-        for at, cells in enumerate(whole.T):
+
+        def settle(at: int) -> None:
+            cells = np.ascontiguousarray(whole[:, at])
             if kind == "robust":
                 shift[at], scale[at] = quartile_spread(cells, weights)
-            elif any_shift and (counted := (weights > 0) & ~np.isnan(cells)).any():
+            elif (counted := (weights > 0) & ~np.isnan(cells)).any():
                 shift[at] = _undragged(shift[at], cells[counted].astype(np.float64))
+
+        if kind == "robust" or any_shift:
+            threads.run(settle, range(columns), whole.shape[0] > _SAMPLE)
     return shift, np.where(scale > 0, scale, 1)
 
 
