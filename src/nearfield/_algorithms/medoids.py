@@ -3,6 +3,7 @@
 Candidates are weighed a batch at a time, side by side in the lanes, and need no stored matrix.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from nearfield._algorithms.lloyd import Fit
 from nearfield._algorithms.objective import total_cost
 from nearfield._algorithms.records import Records
 from nearfield._engine.scratch import aligned_zeros
+from nearfield._engine.tiled import Tiled
 from nearfield._reductions.swaps import swaps_reduction
 from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
@@ -21,6 +23,7 @@ from nearfield._types import Array
 
 # Fixed, so that the swaps taken depend neither on the threads nor on the CPU.
 _BATCH, _SHARE, _RETRIED = 256, 64, 16
+_PARTS, _FEWEST_PARTED = 2, 4096
 _LEAST_GAIN = 1e-12  # of the loss; less is rounding
 
 
@@ -42,23 +45,28 @@ class _Medoids:
         measure, (nearest, second) = self.reverse.measure, self.distance
         reduction = swaps_reduction(measure.dtype)
 
-        def weigh(share: Array) -> tuple[Array, Array]:
-            changes = aligned_zeros(len(self.rows) + 1, _SHARE)
+        def weigh(task: tuple[Array, slice]) -> Array:
+            (share, part), changes = task, aligned_zeros(len(self.rows) + 1, _SHARE)
             job = reduction.job(
                 changes=changes, labels=self.index[0], nearest=nearest, second=second, weights=self.weights
             )
-            rows = measure.rows(self.reverse.take(share)[:])
-            if measure.sweep(reduction, rows, self.reverse.all_rows, job):
-                is_finite = np.isfinite(measure.block(rows, self.reverse.all_rows)[0]).all(axis=1)
+            rows, others = measure.rows(self.reverse.take(share)[:]), self.reverse.all_rows
+            if measure.sweep(reduction, rows, others[part] if len(parts) > 1 else others, job, part.start):
+                is_finite = np.isfinite(measure.block(rows, others)[0]).all(axis=1)
                 if not is_finite.all():
                     raise self.records.undefined(int(share[is_finite.argmin()]))
-            changes = (changes[:-1] + changes[-1])[:, : len(share)]
-            return changes.min(axis=0), changes.argmin(axis=0)
+            return (changes[:-1] + changes[-1])[:, : len(share)]
 
         shares = [candidates[start : start + _SHARE] for start in range(0, len(candidates), _SHARE)]
-        is_long = len(candidates) * self.records.count * measure.pair_ns > HANDOFF_NS
-        least, places = zip(*threads.run(weigh, shares, is_long), strict=True)
-        return np.concatenate(least), np.concatenate(places)
+        count = self.records.count
+        is_long = len(candidates) * count * measure.pair_ns > HANDOFF_NS
+        # One share alone could not keep two threads busy, so many records come in parts.
+        is_parted = len(shares) == 1 and count > _FEWEST_PARTED and isinstance(measure, Tiled)
+        size = -(-count // _PARTS) if is_parted else count
+        parts = [slice(first, first + size) for first in range(0, count, size)]
+        found = threads.run(weigh, list(itertools.product(shares, parts)), is_long)
+        changes = np.hstack(found) if len(parts) == 1 else np.sum(found, axis=0)
+        return changes.min(axis=0), changes.argmin(axis=0)
 
     def swap(self, place: int, row: int) -> None:
         """Only the records that the newcomer is near, or that lose one of their two, need a new search."""
