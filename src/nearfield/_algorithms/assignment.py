@@ -16,9 +16,10 @@ from nearfield._reductions.nearest import Lists
 from nearfield._runtime.compiler import Kernel, Native, array_type, kernel
 from nearfield._runtime.once import cached_property
 from nearfield._runtime.tuning import BOUNDS_NS, HANDOFF_NS
-from nearfield._search.nearest import block_search, search, search_rows
+from nearfield._search.nearest import BlockSearch, search, search_rows
 from nearfield._types import Array, Rows
 
+MOST_DOUBTED = 0.9  # of some rows; beyond it, all are searched where they lie
 _SAMPLE = 64
 _MARGIN = 1e-4  # beyond any rounding error, so that the bounds never change a label
 _SLACK_RANGE = 1e-30, 1e38  # within which a float32 has all its digits
@@ -36,7 +37,7 @@ def _in_doubt(labels: Native, slack: Native, shifts: Native, rows: Native) -> in
 
 
 def _store(
-    index: Native, distance: Native, is_squared: bool, rows: Native, labels: Native, slack: Native, moves: Native
+    index: Native, distance: Native, is_squared: int, rows: Native, labels: Native, slack: Native, moves: Native
 ) -> int:
     """Put what a search found into the listed rows, or all if none are. List the `moves`, and return how many."""
     count = 0
@@ -55,12 +56,12 @@ def _store(
 
 
 @functools.cache
-def _kernels(dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
+def bounds_kernels(dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
     labels, slack, rows = (array_type(np.dtype(kind), 1, writable=True) for kind in (np.int32, np.float32, np.intp))
     found, moves = (array_type(np.dtype(np.intp)), array_type(dtype)), array_type(np.dtype(np.int32), writable=True)
     return (
         kernel(_in_doubt, (labels, slack, array_type(np.dtype(np.float64), 1), rows)),
-        kernel(_store, (*found, types.boolean, rows, labels, slack, moves)),
+        kernel(_store, (*found, types.intp, rows, labels, slack, moves)),
     )
 
 
@@ -78,13 +79,15 @@ class Assignment:
         is_metric = not self.measure.skips_missing and self.measure is self.measure.for_dense
         self._search_ns = clusters * self.measure.pair_ns + self.measure.row_ns
         self._may_bound = is_metric and clusters > 1 and records.count * self._search_ns > HANDOFF_NS
-        self._is_squared = self.measure.geometry.center in ("mean", "direction") and not self.measure.geometry.squares
+        self.is_squared = self.measure.geometry.center in ("mean", "direction") and not self.measure.geometry.squares
         self._search: Callable[[slice, Rows], tuple[Array | None, Lists]] | None = None
-        self._shifts = np.empty(0)
+        self.shifts = np.empty(0)
+        self.plain_centers: Array | None = None
+        """The centres' working rows, if this pass measures every pair on the vector engine."""
 
     def _lengths(self, distances: Array) -> Array:
         """Distances that obey the triangle inequality."""
-        return np.sqrt(distances, dtype=np.float64) if self._is_squared else distances.astype(np.float64)
+        return np.sqrt(distances, dtype=np.float64) if self.is_squared else distances.astype(np.float64)
 
     @cached_property
     def _sample(self) -> Rows:
@@ -99,17 +102,18 @@ class Assignment:
 
     def move_to(self, centers: Array, shifts: Array | None) -> None:
         """Ready a pass. `shifts` is how far each centre has moved since the last, or None before the first."""
-        self._search, self._shifts = None, np.empty(0)
+        self._search, self.shifts, self.plain_centers = None, np.empty(0), None
         if shifts is not None and not shifts.any():
             return
         searched = self.records.searched_for(centers)
         if shifts is not None and self._may_bound:
             lengths = self._lengths(shifts)
             lengths = (lengths + lengths.max()) * (1 + _MARGIN)
-            self._shifts = lengths if self._bounds_pay(searched.rows, lengths) else self._shifts
-        k = 2 if len(self._shifts) else 1
+            self.shifts = lengths if self._bounds_pay(searched.rows, lengths) else self.shifts
+        k = 2 if len(self.shifts) else 1
         if not self.records.searches_first(searched, k):
-            nearest_in = block_search(self.records.table, searched, k)
+            nearest_in = BlockSearch(self.records.table, searched, k)
+            self.plain_centers = nearest_in.plain_rows
             self._search = functools.partial(self._search_block, nearest_in)
             return
         doubted = self._doubted(slice(None))
@@ -125,13 +129,13 @@ class Assignment:
 
     def _doubted(self, block: slice) -> Array | None:
         """The rows of a block whose label may have changed; None for all. It uses up their slack."""
-        if not len(self._shifts):
+        if not len(self.shifts):
             return None
         labels = self.labels[block]
-        count = _kernels(self.measure.dtype)[0](
-            labels, self.slack[block], self._shifts, rows := np.empty(len(labels), np.intp)
+        count = bounds_kernels(self.measure.dtype)[0](
+            labels, self.slack[block], self.shifts, rows := np.empty(len(labels), np.intp)
         )
-        return rows[:count] if count < 0.9 * len(labels) else None
+        return rows[:count] if count < MOST_DOUBTED * len(labels) else None
 
     def _search_block(
         self, nearest_in: Callable[[Rows], Lists], block: slice, rows: Rows
@@ -146,4 +150,5 @@ class Assignment:
         listed, (index, distance) = self._search(block, rows)
         moves, own = np.empty((index.shape[1], 2), np.int32), (self.labels[block], self.slack[block])
         listed = np.empty(0, np.intp) if listed is None else listed
-        return moves[: _kernels(self.measure.dtype)[1](index, distance, self._is_squared, listed, *own, moves)]
+        _, store = bounds_kernels(self.measure.dtype)
+        return moves[: store(index, distance, int(self.is_squared), listed, *own, moves)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfield._algorithms.centers import CenterFinder
 from nearfield._algorithms.lloyd import Fit
+from nearfield._algorithms.short_fits import soft_iterations
 from nearfield._engine.measure import Measure
 from nearfield._reductions.weights import weigh
 from nearfield._runtime import threads
@@ -43,13 +44,14 @@ def fuzzy_means(
             raise records.undefined(block.start + row)
         return distances, shares
 
-    for iteration in range(1, max_iter + 1):  # noqa: B007
+    centers, iteration, has_ended = soft_iterations(finder, centers, max_iter, tol, q, on_zero, m)
+    on_step(iteration)
+    while not has_ended and iteration < max_iter:
         rows, origins = measure.rows(centers), means.origins(centers)
         sums = threads.total(lambda block: means.soft_partial(block, shares_of(block)[1], m, origins), blocks)  # noqa: B023
         old, centers = centers, means.centers(sums, None, centers)
         on_step(1)
-        if finder.have_settled(finder.shifts(old, centers), tol):
-            break
+        iteration, has_ended = iteration + 1, finder.have_settled(finder.shifts(old, centers), tol)
 
     # sum_k u_k^m cost_k = least cost * (its u)^(m - 1)
     rows, ((labels,), (distances,)) = measure.rows(centers), records.nearest(centers)

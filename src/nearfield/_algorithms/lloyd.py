@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfield._algorithms.centers import CenterFinder
 from nearfield._algorithms.passes import InMemory, Passes
+from nearfield._algorithms.short_fits import hard_iterations
 from nearfield._runtime.tuning import HANDOFF_NS
 from nearfield._types import Array
 
@@ -86,15 +87,17 @@ def lloyd(
     passes: Passes | None = None,
 ) -> Fit:
     """The labels are those that `predict` will give, and leave no cluster empty that a further step would fill."""
+    centers, iteration, has_ended = (centers, 0, False) if passes else hard_iterations(finder, centers, max_iter, tol)
+    on_step(iteration)
     passes, shifts = passes or InMemory(finder, len(centers)), None
     steps = _Steps(finder, passes)
-    for iteration in range(1, max_iter + 1):  # noqa: B007
+    while not has_ended and iteration < max_iter:
         old, centers, changed = steps.next(centers, shifts)
         shifts = finder.shifts(old, centers)
         on_step(1)
-        if not changed or finder.have_settled(shifts, tol):
-            break
-    if finder.is_summed:  # the same labels, summed about their own centres, so that no earlier move costs digits
+        iteration, has_ended = iteration + 1, not changed or finder.have_settled(shifts, tol)
+    if finder.is_summed and shifts is not None:
+        # The same labels, summed about their own centres, so that no earlier move costs digits.
         centers = finder.means.centers(passes.sums(centers, np.zeros(len(centers)))[0], None, centers)
     outcome = passes.outcome(centers)
     if not outcome.sizes.all():

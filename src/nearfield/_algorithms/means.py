@@ -61,7 +61,7 @@ def _add_rows(
 
 
 @functools.cache
-def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any], by_moves: bool = False) -> Kernel:
+def hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any], by_moves: bool = False) -> Kernel:
     @staged
     def add_row(row: Pointer, width: Value, weight: Value, origins: Any, sums: Any, cluster: Value) -> None:
         (row + PREFETCH_BYTES // row.itemsize).prefetch()
@@ -88,7 +88,7 @@ def _hard_kernel(skips_missing: bool, dtype: np.dtype[Any], label: np.dtype[Any]
 
 
 @functools.cache
-def _soft_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
+def soft_kernel(skips_missing: bool, dtype: np.dtype[Any]) -> Kernel:
     @staged
     def raise_to(shares: Pointer, count: Value, m: Value) -> None:
         lanes = shares.register_lanes
@@ -148,11 +148,12 @@ class Means(Rule):
         self._padded = -(-self.columns // _LANES) * _LANES
         self._own_sums = self._padded + (self._padded if self.measure.skips_missing else _LANES)
         self.by_direction = self.measure.geometry.center == "direction" or self._of_places
-        self._in_rows = self.by_direction or (self.measure.is_plain and not is_sparse(records.table))
+        self.are_of_rows = (self.by_direction or self.measure.is_plain) and not is_sparse(records.table)
+        """Whether what is averaged is the start of each working row."""
 
     def averaged(self, block: slice, rows: Rows | None = None) -> Array:
         """The rows whose mean is the centre: as given, or the unit rows."""
-        if self._in_rows and not is_sparse(self.records.table):
+        if self.are_of_rows:
             return (self.records.rows(block) if rows is None else rows)[:, : self.columns]
         given = dense(self.records.table[block])
         return (
@@ -178,18 +179,18 @@ class Means(Rule):
             origins[:, : self.columns] = np.nan_to_num(centers) if self.measure.skips_missing else centers
         return origins
 
-    def _sums(self, origins: Array) -> Array:
+    def empty_sums(self, origins: Array) -> Array:
         return aligned_zeros(len(origins), self._own_sums + -(-self._more_sums // _LANES) * _LANES)
 
     def partial(self, block: slice, labels: Array, origins: Array, rows: Rows | None = None) -> Array:
-        sums, add = self._sums(origins), _hard_kernel(self.measure.skips_missing, self.measure.dtype, labels.dtype)
+        sums, add = self.empty_sums(origins), hard_kernel(self.measure.skips_missing, self.measure.dtype, labels.dtype)
         for piece in self._pieces(block):
             add(self.averaged(piece, rows), self.records.relative_weights(piece), labels[piece], origins, sums)
         return sums
 
     def changes(self, block: slice, labels: Array, origins: Array, rows: Rows, moves: Array) -> Array:
         """What `partial` gains as the rows `moves[:, 0]` leave the clusters `moves[:, 1]`."""
-        sums, add = self._sums(origins), _hard_kernel(False, self.measure.dtype, labels.dtype, True)
+        sums, add = self.empty_sums(origins), hard_kernel(False, self.measure.dtype, labels.dtype, True)
         for piece in self._pieces(block):
             own = moves
             if piece != block:
@@ -200,7 +201,7 @@ class Means(Rule):
 
     def soft_partial(self, block: slice, shares: Array, m: float, origins: Array) -> Array:
         """Each record counts for every cluster by its share to the power m. `shares` is overwritten."""
-        sums, add = self._sums(origins), _soft_kernel(self.measure.skips_missing, self.measure.dtype)
+        sums, add = self.empty_sums(origins), soft_kernel(self.measure.skips_missing, self.measure.dtype)
         for piece in self._pieces(block):
             own = shares[piece.start - block.start : piece.stop - block.start]
             add(self.averaged(piece), np.ascontiguousarray(self.records.relative_weights(piece)), own, m, origins, sums)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfield._algorithms.assignment import Assignment
 from nearfield._algorithms.centers import CenterFinder
+from nearfield._algorithms.fused_pass import fused_pass
 from nearfield._runtime import threads
 from nearfield._types import Array
 
@@ -63,7 +64,15 @@ class InMemory:
         padded = rule.origins(centers if origins is None else origins)
         self.assignment.move_to(centers, shifts)
 
+        can_fuse = self.finder.is_summed and self.finder.means.are_of_rows and len(self.blocks) > 1
+        is_fused = can_fuse and self.assignment.plain_centers is not None
+        fused = is_fused and fused_pass(self.assignment, self.finder.means, padded, origins is not None)
+
         def assign_and_sum(block: slice) -> Array:
+            if fused:
+                sums, moved = fused(block)
+                changes.append(moved)
+                return sums
             rows = self.records.rows(block)
             moves = self.assignment.update(block, rows)
             changes.append(len(moves))

@@ -18,10 +18,10 @@ from nearfield._runtime import threads
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.memory import allocate, require_room
 from nearfield._runtime.once import cached_property, imported
-from nearfield._runtime.tuning import KEPT_BYTES
+from nearfield._runtime.tuning import KEPT_BYTES, SHORTEST_BLOCK_NS
 from nearfield._search.failures import require_non_negative, require_usable
 from nearfield._search.matrices import fill_condensed, fill_matrix
-from nearfield._search.nearest import block_search, search
+from nearfield._search.nearest import BlockSearch, search
 from nearfield._search.searched import Searched
 from nearfield._types import Array, Rows, Table
 
@@ -100,7 +100,8 @@ class Records:
             self.all_rows  # noqa: B018  (once, here, rather than on each thread)
         if not measure.fuses(self.count, other_count):
             row_bytes += min(other_count, 1 << 14) * measure.dtype.itemsize
-        blocks = row_blocks(self.count, (other_count + 8) * measure.pair_ns + measure.row_ns, row_bytes, threads=4)
+        row_ns = (other_count + 8) * measure.pair_ns + measure.row_ns
+        blocks = row_blocks(self.count, row_ns, row_bytes, threads=4, shortest_ns=3 * SHORTEST_BLOCK_NS)
         # A block's sums are as large as the centres. With many levels, it takes a long block to repay them.
         if (size := self.center_width) > blocks[0].stop and measure.geometry.one_hot:
             return [slice(at, min(at + size, self.count)) for at in range(0, self.count, size)]
@@ -122,7 +123,7 @@ class Records:
 
     def search_blocks(self, other_count: int) -> list[slice]:
         """For a pass that uses each record's nearest among so many."""
-        return self.blocks(min(other_count, _MANY_CENTERS) if self._is_in_memory else other_count)
+        return self.blocks(0 if other_count > _MANY_CENTERS and self._is_in_memory else other_count)
 
     def searches_first(self, centers: Searched, k: int) -> bool:
         """Whether such a pass must search for all the records first, rather than for each block as it comes to it."""
@@ -137,7 +138,7 @@ class Records:
         if self.searches_first(searched, 1):
             ((index,), (distance,)), _ = search(self.table, searched, 1)
             return self.run(lambda block: use(block, index[block], distance[block]), blocks)
-        nearest_in = block_search(self.table, searched, 1)
+        nearest_in = BlockSearch(self.table, searched, 1)
         return self.run(lambda block: use(block, *(ranks[0] for ranks in nearest_in(self.rows(block)))), blocks)
 
     def require_defined(self) -> None:

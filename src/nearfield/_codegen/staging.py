@@ -131,8 +131,8 @@ def row_at(array: Native, row: Native) -> Native:
 
 @intrinsic
 def call(typing: Any, address: Any, *arguments: Any) -> Any:
-    """Call the compiled routine at `address` with pointers and integers; it returns an integer."""
-    kinds = [kind if isinstance(kind, types.CPointer) else types.intp for kind in arguments]
+    """Call the compiled code at `address`, which returns an integer or nothing. Integers go as intp, the rest as is."""
+    kinds = [types.intp if isinstance(kind, types.Integer | types.Boolean) else kind for kind in arguments]
 
     def emit(context: Any, target: Any, signature: Any, nodes: Any) -> Any:
         prototype = context.call_conv.get_function_type(types.intp, kinds)

@@ -150,14 +150,14 @@ def _pick(rows: Native, picks: Native, out: Native) -> None:
 
 
 @functools.cache
-def _picker(dtype: np.dtype[Any]) -> Kernel:
+def pick_kernel(dtype: np.dtype[Any]) -> Kernel:
     return kernel(_pick, (array_type(dtype), array_type(np.dtype(np.intp), 1), array_type(dtype, writable=True)))
 
 
 def picked(rows: NDArray[Any], picks: NDArray[np.intp]) -> NDArray[Any]:
     """`rows[picks]` of working rows, without waiting for each to come from memory."""
     out = np.empty((len(picks), rows.shape[1]), rows.dtype)
-    _picker(rows.dtype)(rows, picks, out)
+    pick_kernel(rows.dtype)(rows, picks, out)
     return out
 
 

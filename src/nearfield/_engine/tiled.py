@@ -69,7 +69,7 @@ class Tiled(Measure):
         return pairs_kernel(self.formula, self.dtype)
 
     @cached_property
-    def _root(self) -> int:
+    def root(self) -> int:
         worth_it = self.formula.has_root and self.columns < tuning.ROOT_HIDDEN_COLUMNS
         return root_routine(self.formula, self.dtype) if worth_it else 0
 
@@ -124,7 +124,7 @@ class Tiled(Measure):
         if self._needs_many and len(records) <= tuning.FEW_RECORDS and not done:
             return super().sweep(reduction, as_rows(records, self.dtype), others, job, first)
         (pack, tile), state_rows = self.sweeping, reduction.state_rows
-        root = self._root if reduction.on_keys and len(others) * len(records) > tuning.FEW_ROOTS else 0
+        root = self.root if reduction.on_keys and len(others) * len(records) > tuning.FEW_ROOTS else 0
         sweep, memory = reduction.compiled(sweep_kernel), scratch(self.columns + state_rows)
         return sweep(pack, tile, root, self.parameters, records, done, others, first, job, state_rows, memory)
 
@@ -154,7 +154,7 @@ class Tiled(Measure):
     def without_root(self) -> Self:
         """The measure of the formula's `squared`."""
         copy = self.changed(formula=self.formula.squared, geometry=dataclasses.replace(self.geometry, squares=False))
-        for compiled in ("filling", "sweeping", "_pairs", "_root"):
+        for compiled in ("filling", "sweeping", "_pairs", "root"):
             vars(copy).pop(compiled, None)
         return copy
 

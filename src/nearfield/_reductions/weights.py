@@ -114,10 +114,15 @@ def _weights_kernel(whole_power: int | None, dtype: np.dtype[Any]) -> Kernel:
     return kernel(weights, arguments)
 
 
+def weights_kernel(q: float, dtype: np.dtype[Any]) -> Kernel:
+    """It returns 1 if it has marked a row for `weigh` to finish."""
+    return _weights_kernel(int(q) if q in (1, 2) else None, dtype)
+
+
 def weigh(q: float, on_zero: str, distances: Array, out: Array | None = None) -> int:
     """Weights into the C-contiguous `out`, or in place. Returns 1 if a row could not be weighed and is NaN."""
     out = distances if out is None else out
-    if not _weights_kernel(int(q) if q in (1, 2) else None, out.dtype)(distances, out, q, ON_ZERO[on_zero]):
+    if not weights_kernel(q, out.dtype)(distances, out, q, ON_ZERO[on_zero]):
         return 0
     on_centers = np.flatnonzero(np.signbit(out[:, 0]) & ~np.isnan(out[:, 0]))
     firsts = out[on_centers].argmin(axis=1)

@@ -8,14 +8,20 @@ from nearfield._runtime.options import thread_count
 _ALIGNMENT = tuning.PANEL_BYTES // 4  # whole panels, in either dtype
 
 
-def row_blocks(count: int, row_ns: float, row_bytes: int = 0, threads: int | None = None) -> list[slice]:
+def row_blocks(
+    count: int,
+    row_ns: float,
+    row_bytes: int = 0,
+    threads: int | None = None,
+    shortest_ns: float = tuning.SHORTEST_BLOCK_NS,
+) -> list[slice]:
     """Slices of `count` rows that each take `row_ns`, and `row_bytes` of temporary memory.
 
     Naming a number of `threads` makes the slices independent of the real one.
     """
     total_ns = count * row_ns
     threads = (threads or thread_count()) if total_ns > tuning.HANDOFF_NS else 1
-    turns = min(total_ns / tuning.SHORTEST_BLOCK_NS, count / tuning.FEWEST_ROWS) // threads
+    turns = min(total_ns / shortest_ns, count / tuning.FEWEST_ROWS) // threads
     number = max(
         threads * min(max(turns, 1), tuning.BLOCKS_PER_THREAD) if threads > 1 else 1,
         min(total_ns / tuning.LONGEST_BLOCK_NS, count / _ALIGNMENT),

@@ -56,6 +56,7 @@ _OPTIONS = {"error_model": "numpy", **_if_known(_nrt=False, no_cfunc_wrapper=Tru
 _FOR_USERS = {"error_model": "numpy", "fastmath": False, "forceinline": True}
 
 _compiled: dict[str, Any] = {}
+_by_entry: dict[Kernel, Any] = {}
 
 
 def helper(function: _Function) -> _Function:
@@ -68,13 +69,25 @@ def kernel(function: Kernel, arguments: tuple[Any, ...]) -> Kernel:
 
     The result skips Numba's dispatch, so the caller must pass the dtypes and layouts in `arguments`.
     """
-    return cast(Kernel, _compile(function, arguments, nogil=True).entry_point)
+    compiled = _compile(function, arguments, nogil=True)
+    _by_entry[compiled.entry_point] = compiled
+    return cast(Kernel, compiled.entry_point)
+
+
+def _address(compiled: Any) -> int:
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@functools.cache
+def address_of(entry: Kernel) -> int:
+    """Of a `kernel`, for another to call it."""
+    with compiler_lock:
+        return _address(_by_entry[entry])
 
 
 def routine(function: Kernel, arguments: tuple[Any, ...]) -> int:
     """Compile `function` for kernels to call, and return its address."""
-    compiled = _compile(function, arguments, **_if_known(no_cpython_wrapper=True))
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    return _address(_compile(function, arguments, **_if_known(no_cpython_wrapper=True)))
 
 
 def user_kernel(function: Kernel) -> Kernel:

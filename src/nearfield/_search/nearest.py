@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numba import types
 
 from nearfield._engine.measure import Measure
 from nearfield._engine.ready import Ready
+from nearfield._engine.tiled import Tiled
 from nearfield._reductions.mutual import LOCK, mutual_reduction
 from nearfield._reductions.nearest import Lists, empty_lists, merge_lists, nearest_reduction
 from nearfield._runtime.blocks import row_blocks
@@ -20,6 +20,7 @@ from nearfield._runtime.tuning import LONGEST_LIST
 from nearfield._search.driver import STRETCH, Scope, Sweep, each_block, reduce, sweep_allowed
 from nearfield._search.failures import require_usable, undefined
 from nearfield._search.matrices import fill_paired, profile_of
+from nearfield._search.route import Route
 from nearfield._search.searched import Asked, Searched
 from nearfield._types import Array, Rows, Table
 
@@ -77,19 +78,20 @@ def kth_distances(rows: Searched, k: int) -> Array:
     return distances
 
 
-def block_search(records: Table, others: Searched, k: int) -> Callable[[Rows], Lists]:
-    """For a pass that does more with each block of these records: the function that searches one, as working rows."""
-    reduction = nearest_reduction(k, others.measure.dtype)
-    route = others.short_route(records.shape[0]) or others.route(
-        Asked(records, records.shape[0], reduction, in_any_order=False)
-    )
+class BlockSearch:
+    """For a pass that does more with each block of these records. Call it to search one, as working rows."""
 
-    def find(rows: Rows) -> Lists:
-        lists = empty_lists(k, rows.shape[0], reduction.dtype)
-        route.sweep(reduction, rows, lists)
+    def __init__(self, records: Table, others: Searched, k: int) -> None:
+        self._reduction = nearest_reduction(k, others.measure.dtype)
+        asked = Asked(records, records.shape[0], self._reduction, in_any_order=False)
+        route = self._route = others.short_route(asked.count) or others.route(asked)
+        self.plain_rows = route.rows if type(route) is Route and isinstance(route.measure, Tiled) else None
+        """The others' working rows, if it just sweeps those."""
+
+    def __call__(self, rows: Rows) -> Lists:
+        lists = empty_lists(self._reduction.k, rows.shape[0], self._reduction.dtype)
+        self._route.sweep(self._reduction, rows, lists)
         return lists
-
-    return find
 
 
 def ranked(
