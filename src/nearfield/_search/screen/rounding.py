@@ -1,4 +1,4 @@
-"""Rows rounded to small integers, and a certain lower bound on the squared distance between two such rows.
+"""Rows rounded to small integers.
 
 A rounded row is `step * digits`, with the step that keeps the row's length. Its digits are packed into 32-bit words,
 which travel as float32 so that packing and the tile serve them unchanged. The EXTRAS follow them.
@@ -8,7 +8,6 @@ A table's *frame* is the shift and scale that its rows, and the records, get bef
 
 import functools
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,7 @@ from numpy.typing import NDArray
 
 from nearfield._codegen.control import Cell, Pointer, along_row, fold_row, loop
 from nearfield._codegen.staging import advance, call, data, row_at, staged, step
-from nearfield._codegen.symbolic import (
-    FLOATS,
-    INT32,
-    Value,
-    across_lanes,
-    call_llvm,
-    constant,
-    greater,
-    greater_size,
-    where,
-)
-from nearfield._engine.formula import Formula, Given
+from nearfield._codegen.symbolic import FLOATS, Value, across_lanes, constant, greater, greater_size, where
 from nearfield._engine.packing import pack_routine
 from nearfield._engine.scratch import aligned_empty
 from nearfield._runtime import threads
@@ -59,7 +47,7 @@ MOST_COLUMNS = 1 << 14
 _LANES = REGISTER_BYTES // 4
 # x86 takes the bytes of one side as unsigned. Without VNNI, a pair of products must fit 16 bits: 2 x 181 x 90 does.
 _GREATEST = {8: 90 if BYTE_PRODUCTS == "pairs" else 127, 16: 32767}
-_UNSIGNED = {8: 0 if BYTE_PRODUCTS == "sdot" else _GREATEST[8] + 1, 16: 0}
+UNSIGNED = {8: 0 if BYTE_PRODUCTS == "sdot" else _GREATEST[8] + 1, 16: 0}
 _SHIFTER = 1.5 * 2**23  # adding it rounds to an integer, which the low bits then hold
 
 
@@ -79,61 +67,6 @@ def rounding_ns(columns: int, dtype: np.dtype[Any]) -> float:
 def length_error(columns: Any) -> Any:
     """The relative error of a rounded row's squared length: that of one lane's sum, and a few roundings more."""
     return (columns * (1 / _LANES) + 48) * 2.0**-24
-
-
-def _add_byte_products(total: Value, x: Value, y: Value) -> Value:
-    words, size = total.node.type, REGISTER_BYTES * 8
-    if BYTE_PRODUCTS == "vnni":
-        return Value(call_llvm(f"x86.avx512.vpdpbusd.{size}", words, total.node, x.bits.node, y.bits.node))
-    both = x.recast(ir.IntType(8)).node, y.recast(ir.IntType(8)).node
-    if BYTE_PRODUCTS == "sdot":
-        return Value(call_llvm("aarch64.neon.sdot.v4i32.v16i8", words, total.node, *both))
-    names = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if size == 512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
-    pairs = Value(call_llvm(f"x86.{names[0]}", ir.VectorType(ir.IntType(16), 2 * _LANES), *both))
-    return total + Value(call_llvm(f"x86.{names[1]}", words, pairs.node, pairs.like(1).node))
-
-
-def add_products(bits: int, total: Value, x: Value, y: Value) -> Value:
-    """In each lane, the total plus the products of the digits of two words."""
-    assert total.count
-    if total.count > _LANES:
-        halves = [[*range(at, at + total.count // 2)] for at in (0, total.count // 2)]
-        low, high = (add_products(bits, *(each.shuffled(half) for each in (total, x, y))) for half in halves)
-        return low.shuffled([*range(total.count)], high)
-    if bits == 8:
-        return _add_byte_products(total, x, y)
-    # LLVM makes one instruction of this where the CPU has one.
-    products = x.recast(ir.IntType(bits)).to(INT32) * y.recast(ir.IntType(bits)).to(INT32)
-    return total + (products.shuffled([*range(0, 2 * _LANES, 2)]) + products.shuffled([*range(1, 2 * _LANES, 2)]))
-
-
-class _Products(Value):
-    """A term that is made only as it is added to a total, as the instruction does both."""
-
-    def __init__(self, x: Value, y: Value) -> None:
-        super().__init__(constant(0, INT32, x.count).node)
-        self.words = x, y
-
-
-@dataclass(frozen=True, kw_only=True)
-class RoundedKey(Formula):
-    """At most the squared distance between two rounded rows, and less by at most 2 KEY_ERROR (|x|^2 + |y|^2)."""
-
-    bits: int
-    of_dots: bool = False
-    """Then it is the negative dot product instead."""
-    extras = EXTRAS
-
-    def term(self, x: Value, y: Value, given: Given) -> Any:
-        return _Products(x, y)
-
-    def combine(self, total: Value, term: Value) -> Any:
-        return add_products(self.bits, total, *term.words) if isinstance(term, _Products) else total + term
-
-    def finish(self, total: Value, given: Given) -> Any:
-        x, y = given.x, given.y
-        product = ((total - y[BIAS].bits if _UNSIGNED[self.bits] else total).real * y[STEP]).rounded
-        return -x[STEP] * product if self.of_dots else (y[SQUARES] + product * (-2 * x[STEP]).rounded) + x[SQUARES]
 
 
 def _round_row(
@@ -170,7 +103,7 @@ def _round_row(
     extras = out + words_of(columns, bits)
     (extras + SQUARES).store(squared * (1 - KEY_ERROR))
     (extras + STEP).store(own_step)
-    (extras + BIAS).store((across_lanes(Value.__add__, sums.value) * _UNSIGNED[bits]).as_float)
+    (extras + BIAS).store((across_lanes(Value.__add__, sums.value) * UNSIGNED[bits]).as_float)
     (extras + ERROR).store(where(largest < LARGEST, error, math.inf))
 
 
@@ -179,7 +112,7 @@ def _emit_rows(bits: int, *arguments: Any) -> int:
     levels = greatest_digit(columns.to(FLOATS[32]), bits)
     with loop(0, count) as at:
         own = out + at * (words_of(columns, bits) + EXTRAS)
-        _round_row(bits, rows + at * row_step, columns, frame, levels, in_lanes * _UNSIGNED[bits], own)
+        _round_row(bits, rows + at * row_step, columns, frame, levels, in_lanes * UNSIGNED[bits], own)
     return 0
 
 

@@ -21,6 +21,7 @@ from nearfield._runtime import tuning
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.options import thread_count
 from nearfield._search.route import UNIT_ROWS_BLUR, Route, greatest_blur, spaced
+from nearfield._search.screen.keys import RoundedKey
 from nearfield._search.screen.leeway import Extremes
 from nearfield._search.screen.listing import LONGEST_SPAN, RECORD_BITS, listing_routines
 from nearfield._search.screen.measuring import FEWEST_PAYING, Budget, Routines, screen_columns, screen_kernel
@@ -33,7 +34,6 @@ from nearfield._search.screen.rounding import (
     SMALLEST,
     SQUARES,
     WORD,
-    RoundedKey,
     frame_of,
     greatest_digit,
     length_error,

@@ -34,7 +34,7 @@ from nearfield._engine.formula import Formula
 from nearfield._engine.packing import as_rows
 from nearfield._engine.preparation import Preparation
 from nearfield._runtime.tuning import REGISTER_BYTES
-from nearfield._search.screen.rounding import add_products
+from nearfield._search.screen.keys import add_products
 from nearfield._types import Array
 
 MOST_COLUMNS, MOST_AXES = 1 << 11, 63
