@@ -50,8 +50,8 @@ def _pad(keys: Pointer) -> None:
 
 
 @staged
-def _first_kth(keys: Pointer, count: Value, k: Value) -> Value:
-    """A first KTH, without a branch on the data: the k-th least of the lanes' least keys."""
+def _kth_of_lanes(keys: Pointer, count: Value, k: Value) -> Value:
+    """A KTH, without a branch on the data: the k-th least of the lanes' least keys."""
     least, kth = Cell(constant(math.inf, keys.element, LANES)), Cell(constant(math.inf, keys.element))
     with loop(0, count, LANES) as at:
         least.value = lesser((keys + at).load(LANES), least.value)
@@ -163,6 +163,7 @@ def listing_routines(of_dots: bool, mutual_bits: int) -> tuple[int, int]:
                 (span + 2 * LANES - 1) & -LANES,
             )
             theirs = advance(keys, -LONGEST_SPAN)
+            is_early = first == 0 or (k <= 2 and first * k <= 4 * span)  # then the span is likely to lower KTH
             if mutual_bits:
                 own_bounds = advance(bounds, first * mutual_bits // 8)
                 note_their_greatest(
@@ -176,8 +177,9 @@ def listing_routines(of_dots: bool, mutual_bits: int) -> tuple[int, int]:
                     run_tile(tile, extremes, panels, own, advance(keys, lane), key_step, UNCHECKED_KEYS)
                 for at in range(height):
                     _pad(advance(keys, at * key_step + span))
-                    if first == 0 and 0 < k <= LANES // 2 and not is_masked:
-                        notes[KTH + top + at] = _first_kth(advance(keys, at * key_step), span, k)
+                    if is_early and 0 < k <= LANES // 2 and not is_masked:
+                        own_kth = _kth_of_lanes(advance(keys, at * key_step), span, k)
+                        notes[KTH + top + at] = min(notes[KTH + top + at], own_kth)
                 note_greatest(advance(notes, top), k, extremes)
                 for record in range(top, top + height):
                     heap, own_keys = advance(notes, HEAPS + record * k), advance(keys, (record - top) * key_step)
