@@ -39,8 +39,16 @@ def test_the_screen(forced):
     for name in ("plain", "ties", "half steps", "heavy tails", "unequal rows"):
         cells = DISTORTIONS[name](rng, rng.normal(size=(450, 37))).astype("f4")
         assert_as_the_matrix(cells[:50], cells[50:], ks=(2, 7))
-    signs = rng.choice(np.float32([-1, 1]), size=(300, 64))  # every digit is as large as can be
-    assert_as_the_matrix(signs[:40], np.vstack([signs, -signs]), ks=(2,))
+    assert did_all(forced[-1:])
+
+
+@pytest.mark.parametrize("columns", [3, 64, 65, 200])
+def test_sums_of_digits_that_are_as_large_as_can_be(columns, forced):
+    rng = np.random.default_rng(0)
+    signs = rng.choice(np.float32([-1, 1]), size=(150, columns))
+    signs[:10], signs[10:20, 2::4], signs[10:20, 3::4] = np.arange(1, 11)[:, None], 0, 0
+    for metric in ("euclidean", "negative_dot"):
+        assert_as_the_matrix(np.vstack([signs[:40], -signs[:20]]), np.vstack([signs, -signs]), metric, (2,), [1])
     assert did_all(forced[-1:])
 
 

@@ -60,6 +60,7 @@ DISTORTIONS = {
     "short others": lambda rng, cells: cells * np.where(np.arange(len(cells)) < 150, 1, 0.02)[:, None],
     "far from the origin": lambda rng, cells: cells + 1e6,
     "in order": lambda rng, cells: cells.cumsum(axis=0),
+    "parallel": lambda rng, cells: cells[:, :1] * np.sign(cells[0]) * (np.arange(cells.shape[1]) % 7 < 5) + cells / 999,
     "mostly zero": lambda rng, cells: cells * (cells > 2),
     "small": lambda rng, cells: cells * 1e-14,
     "underflowing": lambda rng, cells: cells * 1e-23,

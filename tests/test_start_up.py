@@ -119,12 +119,11 @@ def test_numba_turns_avx_off(setting):
         pytest.skip("needs AVX")
     python("""
         from numba.core.registry import cpu_target
-        from nearfield._engine import tile
-        from nearfield._search.screen import keys, rounding
+        from nearfield._search.screen import keys
         from nearfield._runtime import tuning
         assert "+avx" not in cpu_target.target_context.codegen().magic_tuple()[2]
         assert (tuning.REGISTER_BYTES, tuning.DIGIT_BITS) == (16, (16,))
-        assert tile.tile_routine(keys.RoundedKey(bits=tuning.DIGIT_BITS[0]), rounding.WORD, True)
+        assert keys.key_routine(tuning.DIGIT_BITS[0], False)
     """, NUMBA_CPU_FEATURES=None, **setting)  # fmt: skip
 
 

@@ -121,9 +121,9 @@ class _Tiles:
                 (out + lane).store(self.evaluation.rescued(result, *self.readers(row, lane, count)), valid)
 
 
-def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
+def _emit(formula: Formula, lanes_are_x: bool, kind: type[Evaluation], *arguments: Any) -> Value:
     panels, lanes, rows, row_step, row_count, width, parameters, out, out_step, shrink, mode, ahead = arguments
-    tiles = _Tiles(Evaluation(formula, parameters, width), lanes_are_x, panels, lanes)
+    tiles = _Tiles(kind(formula, parameters, width), lanes_are_x, panels, lanes)
 
     def outs(first: Value, height: int) -> list[Pointer]:
         pointers = [out + (first * out_step - shrink * ((first * (first - 1)) >> 1))]
@@ -165,7 +165,7 @@ def _emit(formula: Formula, lanes_are_x: bool, *arguments: Any) -> Value:
 
 
 @functools.cache
-def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool) -> int:
+def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool, kind: type[Evaluation] = Evaluation) -> int:
     """The address of the routine that measures `row_count` rows against `lanes` packed rows.
 
     Row i's results go to consecutive cells of `out`. The step to the next row's starts at `out_step` and
@@ -174,7 +174,7 @@ def tile_routine(formula: Formula, dtype: np.dtype[Any], lanes_are_x: bool) -> i
     As it works it prefetches as much memory as the rows take, from a few rows past `ahead`. That is `rows`, unless
     they are in cache and something else is needed next.
     """
-    emit = staged(functools.partial(_emit, formula, lanes_are_x), types.intp)
+    emit = staged(functools.partial(_emit, formula, lanes_are_x, kind), types.intp)
 
     def tile(
         panels: Native, lanes: int, rows: Native, row_step: int, row_count: int, width: int,

@@ -146,7 +146,7 @@ LONE_STEP, LONE_PAIRS = 2, 20  # how many times as long a step, and a pair, take
 BOUNDS_NS = 2  # keeping a record's bounds in k-means
 LOOKUP_NS = 2  # a pair that takes longer is faster to read from a stored matrix
 # A word of rounded digits of each size, in float32 columns.
-WORD_STEPS = {8: 1.8 if BYTE_PRODUCTS == "pairs" else 1, 16: 1 if "+avx2" in _enabled else 3}
+WORD_STEPS = {8: 1.1 if BYTE_PRODUCTS == "pairs" else 1, 16: 1 if "+avx2" in _enabled else 3}
 KEY_STEPS = 10  # finishing and scanning a rounded pair, likewise
 SCREEN_NS = 40_000  # the fixed part of probing whether a screen would prune
 ROUND_NS = 15  # the fixed part of rounding a row

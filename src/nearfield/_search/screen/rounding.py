@@ -3,11 +3,17 @@
 A rounded row is `step * digits`, with the step that keeps the row's length. Its digits are packed into 32-bit words,
 which travel as float32 so that packing and the tile serve them unchanged. The EXTRAS follow them.
 
+Where the CPU adds products of bytes in 16 bits, the words come in *runs* of RUN_WORDS. Each half of a word has its own
+sum in each run, and the step is so large that, by Cauchy-Schwarz, no sum passes 16 bits. A word for each run lies
+before the EXTRAS, and holds what its two sums start from.
+
 A table's *frame* is the shift and scale that its rows, and the records, get before they are rounded.
 """
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,9 +21,9 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from nearfield._codegen.control import Cell, Pointer, along_row, fold_row, loop
+from nearfield._codegen.control import Cell, Pointer, along_row, loop
 from nearfield._codegen.staging import advance, call, data, row_at, staged, step
-from nearfield._codegen.symbolic import FLOATS, Value, across_lanes, constant, greater, greater_size, where
+from nearfield._codegen.symbolic import FLOATS, Value, across_lanes, constant, greater, greater_size, lesser, where
 from nearfield._engine.packing import pack_routine
 from nearfield._engine.scratch import aligned_empty
 from nearfield._runtime import threads
@@ -45,6 +51,9 @@ MOST_COLUMNS = 1 << 14
 """Up to here the sums over a row are within the margins that are allowed for them."""
 
 _LANES = REGISTER_BYTES // 4
+RUN_WORDS = 16
+HAS_RUNS = {8: BYTE_PRODUCTS == "pairs", 16: False}
+_LONGEST_HALF = 178  # the length of a run's half, to which rounding 32 digits adds under 3; 181^2 fits 16 bits
 # x86 takes the bytes of one side as unsigned. Without VNNI, a pair of products must fit 16 bits: 2 x 181 x 90 does.
 _GREATEST = {8: 90 if BYTE_PRODUCTS == "pairs" else 127, 16: 32767}
 UNSIGNED = {8: 0 if BYTE_PRODUCTS == "sdot" else _GREATEST[8] + 1, 16: 0}
@@ -53,6 +62,12 @@ _SHIFTER = 1.5 * 2**23  # adding it rounds to an integer, which the low bits the
 
 def words_of(digits: Any, bits: int) -> Any:
     return (digits * bits + 31) >> 5
+
+
+def width_of(columns: Any, bits: int) -> Any:
+    """The words of a rounded row."""
+    words = words_of(columns, bits)
+    return words + ((words + (RUN_WORDS - 1)) // RUN_WORDS if HAS_RUNS[bits] else 0) + EXTRAS
 
 
 def greatest_digit(columns: Any, bits: int) -> Any:
@@ -69,6 +84,23 @@ def length_error(columns: Any) -> Any:
     return (columns * (1 / _LANES) + 48) * 2.0**-24
 
 
+@contextlib.contextmanager
+def _each_run(bits: int, columns: Value) -> Iterator[tuple[Any, Value]]:
+    """A loop over each run's first column and how many it has. Without runs, all the columns are one."""
+    if not HAS_RUNS[bits]:
+        yield 0, columns
+        return
+    with loop(0, columns, 4 * RUN_WORDS) as first:
+        yield first, lesser(columns - first, 4 * RUN_WORDS)
+
+
+def _by_half(cells: Value) -> Value:
+    """Of cells that will be bytes: the sum of those in the low half of a word, and of those in the high half."""
+    while cells.count and (half := cells.count // 2) > 2:
+        cells = cells.shuffled([*range(half)]) + cells.shuffled([*range(half, 2 * half)])
+    return cells.shuffled([0, 2]) + cells.shuffled([1, 3])
+
+
 def _round_row(
     bits: int, row: Pointer, columns: Value, frame: Pointer, levels: Value, offset: Value, out: Pointer
 ) -> None:
@@ -77,10 +109,22 @@ def _round_row(
         return ((cell * 4 - origin) * scale).rounded.to(FLOATS[32])
 
     zero = constant(0, FLOATS[32], _LANES)
-    largest = fold_row(columns, zero, greater_size, lambda at, valid: abs(cells(at, valid)))
-    unit = (greater(largest, SMALLEST) / levels).rounded
-    per_unit, errors, lengths = levels / greater(largest, SMALLEST), Cell(zero), Cell(zero)
-    sums, squares = Cell(zero.bits), Cell(zero.bits)
+    sizes, halves = Cell(zero), Cell(_by_half(zero))
+    errors, lengths, sums, squares = Cell(zero), Cell(zero), Cell(zero.bits), Cell(zero.bits)
+
+    def survey(at: Value, valid: Value | None) -> None:
+        cell = cells(at, valid)
+        sizes.value, in_run.value = greater_size(sizes.value, abs(cell)), in_run.value + cell * cell
+
+    with _each_run(bits, columns) as (first, count):
+        in_run = Cell(zero)
+        along_row(count, _LANES, lambda at, valid: survey(at + first, valid))
+        lengths.value, halves.value = lengths.value + in_run.value, greater(halves.value, _by_half(in_run.value))
+    largest = across_lanes(greater_size, sizes.value)
+    span = greater(largest, SMALLEST)
+    if HAS_RUNS[bits]:
+        span = greater(span, np.sqrt(across_lanes(greater, halves.value)) * (_GREATEST[bits] / _LONGEST_HALF))
+    unit, per_unit = (span / levels).rounded, levels / span
 
     def put(at: Value, valid: Value | None) -> None:
         (row + at + PREFETCH_BYTES // row.itemsize).prefetch()
@@ -88,11 +132,16 @@ def _round_row(
         shifted = cell * per_unit + _SHIFTER
         digits, error = shifted.bits - zero.like(_SHIFTER).bits, cell - (shifted - _SHIFTER) * unit
         errors.value, squares.value = errors.value + error * error, squares.value + digits * digits
-        sums.value, lengths.value = sums.value + digits, lengths.value + cell * cell
+        sums.value = sums.value + digits
         words = (digits.to(ir.IntType(bits)) + offset).recast(FLOATS[32])
         (out + words_of(at, bits)).store(words, None if valid is None else words_of(valid, bits))
 
-    along_row(columns, _LANES, put)
+    with _each_run(bits, columns) as (first, count):
+        along_row(count, _LANES, lambda at, valid: put(at + first, valid))
+        if HAS_RUNS[bits]:
+            starts = (_by_half(sums.value) * -UNSIGNED[bits]).to(ir.IntType(16)).recast(FLOATS[32])
+            (out + (words_of(columns, bits) + first // (4 * RUN_WORDS))).store(starts)
+            sums.value = zero.bits
     digits_squared = across_lanes(Value.__add__, squares.value).to(FLOATS[32])
     length_squared, error_squared = (across_lanes(Value.__add__, each.value) for each in (lengths, errors))
     own_step = np.sqrt(length_squared / greater(digits_squared, 1))
@@ -100,7 +149,7 @@ def _round_row(
     # Stretching the digits by a factor, to the row's length, multiplies the squared error by at most that.
     error = np.sqrt(error_squared * (own_step * per_unit)) * 1.002
     error = error + np.sqrt(length_squared) * length_error(columns.to(FLOATS[32]))
-    extras = out + words_of(columns, bits)
+    extras = out + (width_of(columns, bits) - EXTRAS)
     (extras + SQUARES).store(squared * (1 - KEY_ERROR))
     (extras + STEP).store(own_step)
     (extras + BIAS).store((across_lanes(Value.__add__, sums.value) * UNSIGNED[bits]).as_float)
@@ -111,7 +160,7 @@ def _emit_rows(bits: int, *arguments: Any) -> int:
     rows, row_step, count, columns, frame, in_lanes, out = arguments
     levels = greatest_digit(columns.to(FLOATS[32]), bits)
     with loop(0, count) as at:
-        own = out + at * (words_of(columns, bits) + EXTRAS)
+        own = out + at * width_of(columns, bits)
         _round_row(bits, rows + at * row_step, columns, frame, levels, in_lanes * UNSIGNED[bits], own)
     return 0
 
@@ -161,7 +210,7 @@ def frame_of(rows: NDArray[Any], scales: Any) -> NDArray[Any]:
 def rounded(table: Table, frame: Array, bits: int, in_lanes: bool = False, prepare: Any = None) -> Array:
     """Rows x words; or if `in_lanes`, panels x words x lanes. `prepare` makes working rows of a block of the table."""
     count, columns, dtype = table.shape[0], frame.shape[1], frame.dtype
-    width, address, pack = words_of(columns, bits) + EXTRAS, round_routine(dtype, bits), in_lanes and pack_routine(WORD)
+    width, address, pack = width_of(columns, bits), round_routine(dtype, bits), in_lanes and pack_routine(WORD)
     out = aligned_empty(-(-count // LANES) * LANES, width, WORD)
 
     def round_block(block: slice) -> None:

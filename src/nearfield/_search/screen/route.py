@@ -12,7 +12,6 @@ from nearfield._engine.packing import as_rows
 from nearfield._engine.pairs import listed_routine
 from nearfield._engine.reduction import Job, Reduction
 from nearfield._engine.scratch import scratch
-from nearfield._engine.tile import tile_routine
 from nearfield._engine.tiled import Tiled
 from nearfield._inputs.checks import has_bad_cell
 from nearfield._inputs.tables import take_rows
@@ -21,7 +20,7 @@ from nearfield._runtime import tuning
 from nearfield._runtime.blocks import row_blocks
 from nearfield._runtime.options import thread_count
 from nearfield._search.route import UNIT_ROWS_BLUR, Route, greatest_blur, spaced
-from nearfield._search.screen.keys import RoundedKey
+from nearfield._search.screen.keys import key_routine
 from nearfield._search.screen.leeway import Extremes
 from nearfield._search.screen.listing import LONGEST_SPAN, RECORD_BITS, listing_routines
 from nearfield._search.screen.measuring import FEWEST_PAYING, Budget, Routines, screen_columns, screen_kernel
@@ -41,6 +40,7 @@ from nearfield._search.screen.rounding import (
     round_routine,
     rounded,
     rounding_ns,
+    width_of,
     words_of,
 )
 from nearfield._types import Array, Table
@@ -133,7 +133,7 @@ def build(plain: Route, table: Table, records: Table, k: int, radius: float) -> 
 
 
 def row_bytes(measure: Tiled, bits: int) -> int:
-    return bits and int(words_of(measure.folded, bits) + EXTRAS) * WORD.itemsize
+    return bits and int(width_of(measure.folded, bits)) * WORD.itemsize
 
 
 @np.errstate(all="ignore")
@@ -180,7 +180,7 @@ class _Rounded(NamedTuple):
 
 def routines(formula: Formula, dtype: np.dtype[Any], bits: int, is_mutual: bool) -> Routines:
     of_dots = formula.traits.is_negative_dot
-    key_tile = tile_routine(RoundedKey(bits=bits, of_dots=of_dots), WORD, True)
+    key_tile = key_routine(bits, of_dots)
     listing = listing_routines(of_dots, is_mutual * 8 * dtype.itemsize)
     return Routines(round_routine(dtype, bits), key_tile, *listing, listed_routine(formula, dtype, RECORD_BITS))
 
