@@ -12,7 +12,9 @@ from scipy.cluster import hierarchy
 from test_screen import DISTORTIONS, assert_as_the_matrix, did_all
 
 import nearfield as nf
-from nearfield._runtime import tuning
+from nearfield._codegen.staging import staged
+from nearfield._codegen.symbolic import lesser
+from nearfield._runtime import cache, compiler, tuning
 from nearfield._search.screen.route import is_worth_screening
 from nearfield.cluster import KMeans, linkage
 
@@ -65,6 +67,17 @@ def test_clustering():
     model = KMeans(4, init=cells[:4], tol=0).fit(cells)
     assert_allclose(model.cluster_centers_, [cells[model.labels_ == label].mean(axis=0) for label in range(4)])
     assert_allclose(linkage(cells, "average"), hierarchy.linkage(cells, "average"))
+
+
+@pytest.mark.skipif(tuning.HAS_MASKS, reason="for CPUs whose masked stores are slow")
+def test_a_running_minimum_takes_no_masked_store(monkeypatch):
+    @staged
+    def lower(kept, new):
+        kept.store(lesser(new.load(new.panel_lanes), kept.load(kept.panel_lanes)))
+
+    monkeypatch.setattr(cache, "_SOURCES", "")  # a kernel from the cache has no assembly
+    arguments = (compiler.pointer_type(np.dtype("f4")),) * 2
+    assert "maskmov" not in compiler._compile(lambda kept, new: lower(kept, new), arguments).library.get_asm_str()
 
 
 @pytest.mark.skipif(config.CPU_NAME not in ("haswell", "neoverse-n1"), reason="for a CPU that is named")

@@ -75,6 +75,9 @@ class Pointer:
         """Write `value`, or only its first `valid` lanes."""
         node = value.to(self.element).node
         if valid is None or value.count is None:
+            if value.count and isinstance(node, ir.SelectInstr) and Value(node).is_float and not HAS_MASKS:
+                # LLVM would turn a choice between new and stored lanes into a masked store.
+                node = call_llvm(f"arithmetic.fence.{type_suffix(node.type)}", node.type, node)
             builder().store(node, self._to(node.type), align=self.itemsize)
         elif not HAS_MASKS:
             self._store_by_halves(Value(node), valid)
