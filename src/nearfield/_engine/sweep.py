@@ -22,7 +22,7 @@ from nearfield._runtime.tuning import L1_BYTES, L2_BYTES, PANEL_BYTES, SWEEP_ROW
 from nearfield._types import Array
 
 _READY = 0  # in place of a tile's address: the records are rows of ready distances, and the parameter is their floor
-_PATIENCE = 8  # redone groups after which a sweep may give up on keys
+_PATIENCE = 2  # redone panels after which a sweep may give up on keys
 
 
 @staged
@@ -64,19 +64,23 @@ def sweep_kernel(reduction: Reduction) -> Kernel:
         group = max(room // (width + state_rows), 1) * size
         states = advance(panels, group * width)
         not_finite = redone = 0
-        for top in range(done, len(records), group):
-            count = min(group, len(records) - top)
+        top = done
+        while top < len(records):
+            # A distance of 0 leaves its panel in doubt, so where the records are among the others, keys fail at once.
+            is_trial = root and top == done and len(records) - done > 2 * _PATIENCE * size
+            count = min(_PATIENCE * size if is_trial else group, group, len(records) - top)
             if not ready:
                 pack_rows(pack, records, top, count, panels)
-            pending_root = root if redone < _PATIENCE + (top - done) // group // 4 else 0
-            while True:
+            group_root = pending_root = root if redone < _PATIENCE + (top - done) // size // 8 else 0
+            low, high = 0, count  # the lanes at work: all, and then each panel that its keys left in doubt
+            while low < count:
                 # One group is enough to find a bad other row, and a bad record has no winner, so it is redone.
                 mode = DISTANCES if not pending_root else UNCHECKED_KEYS if top > done else KEYS
-                for lane in range(0, count, size):
+                for lane in range(low, high, size):
                     start(job, advance(states, lane * state_rows), top + lane, min(size, count - lane))
                 for other in range(0, other_count, SWEEP_ROWS):
                     rows = min(SWEEP_ROWS, other_count - other)
-                    for lane in range(0, count, size):
+                    for lane in range(low, high, size):
                         lanes = min(size, count - lane)
                         if ready:
                             steps = step(records), step(records, 1)
@@ -90,13 +94,13 @@ def sweep_kernel(reduction: Reduction) -> Kernel:
                             own = rows_of(others, other, rows)
                             not_finite |= run_tile(tile, given, panel, own, results, size, mode, ahead)
                         fold(job, advance(states, lane * state_rows), top + lane, lanes, results, first + other, rows)
-                sure = True
-                for lane in range(0, count, size):
-                    state, lanes = advance(states, lane * state_rows), min(size, count - lane)
-                    sure &= finish(job, state, top + lane, lanes, (pending_root, width, given), results)
-                if sure:
-                    break
-                pending_root, redone = 0, redone + 1
+                while low < count:
+                    state, lanes = advance(states, low * state_rows), min(size, count - low)
+                    if not finish(job, state, top + low, lanes, (pending_root, width, given), results):
+                        high, pending_root, redone = low + lanes, 0, redone + 1
+                        break
+                    low, pending_root = low + size, group_root
+            top += count
         return not_finite
 
     size, rows, parameters = types.intp, array_type(reduction.dtype), array_type(reduction.dtype, 1)
