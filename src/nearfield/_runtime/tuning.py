@@ -153,6 +153,7 @@ ROUND_NS = 15  # the fixed part of rounding a row
 LISTED_NS = 3  # listing a pair that the screen cannot rule out at first
 TAKE_NS = 5  # handing one that is left to the reduction
 RANK_NS = 1  # and more for each rank that the reduction keeps
+ADMIT_NS = 12  # a change to a record's k nearest in a plain search
 MUTUAL_NS = 200, 1400  # for each rank, a row's plain time from which halving the pairs pays: unscreened, and screened
 MEASURED_PAIRS = 12  # measuring such a pair, in pairs of a tile
 HANDOFF_NS = 150_000  # a shorter job ends before another thread could help

@@ -1,5 +1,6 @@
 """The table that is searched, all that is derived from it, and the choice of route."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,8 @@ class Searched:
         if not (count and reduction.bound and not reduction.is_mutual and has_floor(measure, self.count)):
             return None
         rival_ns = self.count * measure.pair_ns - screen.saved_ns(measure, count, self.count, reduction)
+        # Rows that come in no order change the k nearest about k times, each time the rows seen grow e-fold.
+        rival_ns += reduction.k * math.log1p(self.count / max(reduction.k, 1)) * tuning.ADMIT_NS
         return self._trees.for_job(records, count, reduction.k, rival_ns, in_any_order)
 
     def measures_most_pairs(self, records: Table, reduction: Reduction) -> bool:
