@@ -24,7 +24,7 @@ from nearfield._runtime.tuning import HANDOFF_NS
 from nearfield._types import Array
 
 _INDEX = np.dtype(np.intp)
-_MOST_ITERATIONS = 500  # as Ctrl-C must wait for the loop
+_MOST_ITERATIONS = 300  # as Ctrl-C must wait for the loop
 
 
 class Progress(NamedTuple):
@@ -113,7 +113,7 @@ def _loop_kernel(dtype: np.dtype[Any], is_soft: bool) -> Kernel:
 def _is_short(finder: CenterFinder, clusters: int) -> bool:
     measure, records = finder.measure, finder.records
     is_plain = isinstance(measure, Tiled) and measure.is_plain and finder.is_summed and records.keeps_rows
-    return is_plain and records.count * (clusters + 8) * measure.pair_ns < HANDOFF_NS
+    return is_plain and records.count * (clusters + 8) * measure.pair_ns < 3 * HANDOFF_NS
 
 
 def _iterated(
