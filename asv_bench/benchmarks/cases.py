@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 import nearfield as nf
 from nearfield._metrics.registry import METRICS
 
-from . import cluster_races, data, index_races, neighbor_races, peers, races
+from . import cluster_races, data, index_races, neighbor_races, peers, races, tables
 
 
 @contextlib.contextmanager
@@ -35,6 +35,13 @@ def race(case):
     return make(X, Y, data.parameters(metric, columns, options))
 
 
+_SEARCHES = "cdist", "nearest", "nearest_two", "membership", "kneighbors", "radius_neighbors", "index"
+_WITH_CENTERS = "kmeans", "seeding", "fuzzy", "features", "classify", "regress"
+_OF_ALL_PAIRS = "pdist", "silhouette", "kmedoids", "single", "average", "ward", "centroid", "birch", "dbscan"
+_OF_NEIGHBOURS = "graph", "hdbscan", "outliers", "impute"
+_NEED_ARRAYS = "index", "fuzzy", "features", "classify", "regress", "graph", "single", "ward", "centroid", "dbscan"
+
+
 def drawn(count, seed):
     """Cases that nothing was tuned to: sizes are log-uniform, within a budget of time for the peers."""
     rng, found = np.random.default_rng(seed), []
@@ -42,15 +49,21 @@ def drawn(count, seed):
     def between(low, high):
         return round(math.exp(rng.uniform(math.log(low), math.log(high))))
 
-    while len(found) < count:
-        job = rng.choice(["cdist", "nearest", "nearest_two", "membership", "kneighbors", "radius_neighbors", "kmeans"])
-        metric = "euclidean" if job == "kmeans" else rng.choice(["euclidean", "cosine", "cityblock"], p=[0.6, 0.2, 0.2])
-        n, k, d = between(1, 2_000_000), between(30 if "neighbors" in job else 2, 50_000), between(2, 1536)
-        options = map(
-            rng.choice, (["", "float32"], ["", "clustered", "photo"], [""] * 5 + ["frame"], [""] * 3 + ["serial"])
-        )
-        if n * k * (d + 30) < 2e9 and n * d < 3e7 and (job != "kmeans" or n > 20 * k):
-            found.append(" ".join(filter(None, [job, metric, f"{n}x{k}x{d}", *options])))
+    for job in rng.choice([*_SEARCHES * 2, *_WITH_CENTERS, *_OF_ALL_PAIRS, *_OF_NEIGHBOURS], count):
+        is_search, has_neighbours = job in _SEARCHES, "neighbors" in job or job in ("index", "classify", "regress")
+        metric = rng.choice(["euclidean", "cosine", "cityblock"], p=[0.6, 0.2, 0.2]) if is_search else "euclidean"
+        metric = "euclidean" if (job, metric) == ("index", "cityblock") else metric
+        table = rng.choice(["", "clustered", "photo", "flights", "pca50"])
+        dtype, frame, serial = map(rng.choice, (["", "float32"], [""] * 5 + ["frame"], [""] * 3 + ["serial"]))
+        while True:
+            n, k = between(1, 2_000_000), between(30 if has_neighbours else 2, 50_000)
+            d = between(2, {"flights": 13, "pca50": 50}.get(table, 1536))
+            pairs = n * n if job in _OF_ALL_PAIRS + _OF_NEIGHBOURS else n * k * (1 if is_search else 10)
+            fits = is_search or has_neighbours or n > max(20 * k, 200)
+            if fits and pairs * (d + 30) < 2e9 and n * d < 3e7 and (n < 200_000 or table not in tables.TABLES):
+                break
+        options = [table] if table in tables.TABLES else [dtype, table, "" if job in _NEED_ARRAYS else frame]
+        found.append(" ".join(filter(None, [job, metric, f"{n}x{k}x{d}", *options, serial])))
     return found
 
 
