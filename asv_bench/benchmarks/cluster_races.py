@@ -77,7 +77,7 @@ def kmedoids(X, Y, params):
     peers = installed(
         "kmedoids", FasterPAM=lambda peer: peer.fasterpam(pairwise_distances(X), len(Y), random_state=0).loss
     )
-    return Race(lambda: cluster.KMedoids(len(Y), random_state=0).fit(X).inertia_, peers, tolerance=0.01)
+    return Race(lambda: cluster.KMedoids(len(Y), n_init=1, random_state=0).fit(X).inertia_, peers, tolerance=0.01)
 
 
 def _linkage(method, X, Y, params):

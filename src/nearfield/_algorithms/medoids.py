@@ -72,9 +72,8 @@ class _Medoids:
         """Only the records that the newcomer is near, or that lose one of their two, need a new search."""
         self.is_free[self.rows[place]], self.is_free[row], self.rows[place] = True, False, row
         records = self.records
-        distances = records.measure.block(records.all_rows, records.measure.rows(records.take(np.array([row]))[:]))[0][
-            :, 0
-        ]
+        newcomer = records.measure.rows(records.take(np.array([row]))[:])
+        distances = records.measure.block(records.all_rows, newcomer)[0][:, 0]
         affected = np.flatnonzero((distances < self.distance[1]) | (self.index[0] == place) | (self.index[1] == place))
         self.index[:, affected], self.distance[:, affected] = records.subset(affected).nearest(
             records.take(self.rows), 2
