@@ -233,3 +233,16 @@ GROUPS = {
         "nearest_two euclidean 1x1000000x16",
     ],
 }
+
+LONG = [
+    "nearest_two euclidean 200000x1000x128 float32",
+    "graph euclidean 100000x1x13 flights",
+    *(f"kmeans euclidean {shape}" for shape in ("327346x50x13 flights", "50000x512x64 float32")),
+    "mixed_kmeans euclidean 327346x50x6 text=4",
+    *(f"{job} euclidean 10000x10x32" for job in ("kmedoids", "average", "ward")),
+    "fuzzy euclidean 100000x10x32",
+    "hdbscan euclidean 50000x1x13 flights",
+    "dbscan euclidean 100000x1x13 flights eps=0.5",
+    "silhouette euclidean 20000x10x32 clustered",
+]
+"""Jobs of over 0.1 s that memory does not bound, and that should therefore gain from every core."""

@@ -1,11 +1,15 @@
 """asv's view of the scoreboard's main cases."""
 
 import functools
+import time
 import tracemalloc
+
+import nearfield as nf
+from nearfield._runtime.options import thread_count
 
 from . import cases
 from .peers import INEXACT
-from .timing import raced, seconds
+from .timing import raced, seconds, timed
 
 _TRACKED = "main", "index", "skipping", "estimators"
 _MATRIX_JOBS = "cdist", "nearest", "nearest_two", "membership"
@@ -46,6 +50,33 @@ class Jobs(_Timed):
         return min(peers) / seconds(self.race.ours)
 
     track_peak_memory.unit, track_times_faster_than_fastest_peer.unit = "bytes", "ratio"
+
+
+class Threads:
+    """What more cores would give."""
+
+    params, param_names, timeout = (cases.LONG,), ("case",), 300
+
+    def setup(self, case):
+        self.call = _warm_race(case).ours
+
+    def track_gain_over_one_thread(self, case):
+        with nf.set_options(threads=1):
+            alone = seconds(self.call)
+        return alone / seconds(self.call)
+
+    def track_serial_share(self, case):
+        """Of the work, the share that the other threads wait for, as it is on one thread or holds the GIL.
+
+        By Amdahl's law, wall = work (share + (1 - share) / threads). The work is CPU time, so slow memory is left out.
+        """
+        shares, threads = [], max(thread_count(), 2)
+        for _ in range(3):
+            start, wall = time.process_time(), timed(self.call)[1]
+            shares.append((threads * wall / (time.process_time() - start) - 1) / (threads - 1))
+        return 100 * min(shares)
+
+    track_gain_over_one_thread.unit, track_serial_share.unit = "ratio", "percent"
 
 
 class BesideSciPy(_Timed):
