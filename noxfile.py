@@ -11,7 +11,9 @@ nox.options.sessions = ["lint", "types", "tests", "docs"]
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 PYTHONS = nox.project.python_versions(PROJECT)
-SHORT = "-m", "not slow and not sweep"
+QUICK = "-m", "not slow and not sweep"
+SHORT = [f"tests/test_{name}.py" for name in ("docs", "gower", "kernels", "tracing")]
+WITH_LIBRARIES = [f"tests/test_{name}.py" for name in ("column_types", "describe", "features", "their_arguments")]
 AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt"
 KERNELS = ["tests/test_kernels.py"]
 THEIR_VERSIONS = "scikit-learn~=1.9.0", "scipy~=1.17.0"  # those whose tests the excuses name
@@ -40,24 +42,24 @@ def tests(session):
 
 @nox.session(python=PYTHONS)
 def short(session):
-    """Run the tests but for the sweeps and those that start processes."""
+    """Run the tests that depend most on the version of Python and on the system."""
     session.install("-e", ".[test]")
-    pytest(session, *SHORT)
+    pytest(session, *QUICK, *SHORT)
 
 
 @nox.session(python=PYTHONS[0])
 def lowest(session):
-    """Run the short set on the lowest version of each dependency."""
+    """Run the short set, and the tests that lean most on other libraries, on the lowest version of each."""
     bounds = PROJECT["project"]["dependencies"] + PROJECT["project"]["optional-dependencies"]["test"]
     session.install("-e", ".", *(bound.replace(">=", "==") for bound in bounds if ">=" in bound))
-    pytest(session, *SHORT)
+    pytest(session, *QUICK, *SHORT, *WITH_LIBRARIES)
 
 
 @nox.session
 def prerelease(session):
-    """Run the short set on the newest version of each dependency, pre-releases included."""
+    """Run all but the slowest tests on the newest version of each dependency, pre-releases included."""
     session.install("--pre", "--upgrade", "-e", ".[test]")
-    pytest(session, *SHORT)
+    pytest(session, *QUICK)
 
 
 @nox.session

@@ -13,15 +13,18 @@ permissions:
 jobs:
   check:
     if: github.event_name != 'schedule'
-    runs-on: ubuntu-latest
+    runs-on: ${{ matrix.system }}
     strategy:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", sessions: tests-3.11 lowest }
-          - { python: "3.12", sessions: tests-3.12 their_suites consumers }
-          - { python: "3.13", sessions: tests-3.13 lint types docs package }
-          - { python: "3.14", sessions: tests-3.14 }
+          - { system: ubuntu-latest, python: "3.11", sessions: tests-3.11 lowest narrow }
+          - { system: ubuntu-latest, python: "3.12", sessions: tests-3.12 their_suites consumers }
+          - { system: ubuntu-latest, python: "3.13", sessions: tests-3.13 lint types docs package }
+          - { system: ubuntu-latest, python: "3.14", sessions: tests-3.14 }
+          - { system: ubuntu-24.04-arm, python: "3.13", sessions: tests-3.13 }
+          - { system: macos-latest, python: "3.13", sessions: short-3.13 package }
+          - { system: windows-latest, python: "3.13", sessions: short-3.13 package }
     steps:
       - uses: actions/checkout@v4
         with:
@@ -30,6 +33,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: pipx run 'nox[uv]' --error-on-missing-interpreters -s ${{ matrix.sessions }}
+        shell: bash
 
   prerelease:
     if: github.event_name == 'schedule' # a warning of what is coming, which holds up no change
