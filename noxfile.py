@@ -164,7 +164,7 @@ def dashboard(session):
     start_asv(session)
     for commit in session.posargs or ["HEAD~2", "HEAD~1", "HEAD"]:
         # 2 says that a benchmark failed, as one does on a commit from before its function. The graph shows a gap.
-        session.run("asv", "run", f"{commit}^!", "--bench", "functions|start_up", success_codes=[0, 2])
+        session.run("asv", "run", f"{commit}^!", success_codes=[0, 2])
     session.run("asv", "publish")
 
 

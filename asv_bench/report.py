@@ -7,6 +7,7 @@ from typing import NamedTuple
 from benchmarks.peers import INEXACT
 
 TARGET = 2
+_LISTED = "main", "any CPU", "index", "building an index", "skipping", "estimators"  # the page shows all their cases
 
 
 class Score(NamedTuple):
@@ -109,18 +110,30 @@ def _chart(scores, path):
     figure.savefig(path, dpi=100)
 
 
-def write(groups, page):
+def write(groups, on_avx2, page):
     """Fill the parts of the page that lie between comments such as `<!-- groups -->` and `<!-- end -->`."""
     summaries = ([group, str(len(scores)), *_summary(scores)] for group, scores in groups.items())
-    short = [score for score in _worst_first(groups) if round(score.ratio, 1) < TARGET]
+    listed = {score.case for group in _LISTED for score in groups[group]}
+    short = [score for score in _worst_first(groups) if round(score.ratio, 1) < TARGET and score.case not in listed]
     wide = [score for score in groups["main"] + groups["cdist"] if "X @ Y.T*" in score.peers]
     parts = {
         "main": _cases_table(groups["main"]),
         "index": _cases_table(groups["index"] + groups["building an index"], brief=True),
         "skipping": _cases_table(groups["skipping"], brief=True),
         "estimators": _cases_table(groups["estimators"], brief=True),
+        "cpus": _table(
+            "Case, AVX-512, Fastest peer, AVX2, Fastest peer",
+            "--- --: --- --: ---",
+            (
+                [
+                    pair[0].case,
+                    *(cell for s in pair for cell in (_duration(s.seconds), f"{s.fastest} {_times(s.ratio)}")),
+                ]
+                for pair in zip(groups["any CPU"], on_avx2, strict=True)
+            ),
+        ),
         "groups": _table("Group, Cases, SciPy, Fastest peer, Worst", "--- --: --: --: --:", summaries),
-        "short": _cases_table(short),
+        "short": _cases_table(short, brief=True),
         "product": _table(
             "Case, Time, Bare product",
             "--- --: --:",

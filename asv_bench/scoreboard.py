@@ -1,10 +1,14 @@
 """Race every case against its peers in one run, check that the answers agree, and print the ratios, worst first."""
 
 import argparse
+import itertools
+import multiprocessing
 import os
 import re
 import sys
 import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +36,7 @@ def _agreement(race, name, theirs, ours):
 
 
 def score(case):
-    with cases.thread_limit(case):
+    with cases.thread_limit(case), warnings.catch_warnings(action="ignore"):
         race = cases.race(case)
         answer, ours = race.answer(own := race.ours()), seconds(race.ours)
         times, dissent = {}, []
@@ -47,6 +51,12 @@ def score(case):
         ours = min(ours, seconds(race.ours))  # before and after its peers, as they too had two chances
         least, limit = limits.least_seconds(*race.work) if race.work else (0, "")
     return report.Score(case, ours, times, least / ours, limit), dissent
+
+
+def _on_avx2(chosen):
+    os.environ.update(AVX2)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(score, chosen))
 
 
 def main():
@@ -75,7 +85,9 @@ def main():
     by_group = {group: [scores[case] for case in members] for group, members in chosen.items()}
     print(report.text(by_group))
     if arguments.write:
-        report.write(by_group, arguments.write)
+        narrowed, more = zip(*_on_avx2(cases.GROUPS["any CPU"]), strict=True)
+        dissent += itertools.chain(*more)
+        report.write(by_group, narrowed, arguments.write)
     sys.exit("\n".join(dissent) or None)
 
 

@@ -1,4 +1,4 @@
-"""asv's view of the scoreboard's main cases."""
+"""asv's view of the scoreboard's cases."""
 
 import functools
 import time
@@ -44,12 +44,20 @@ class Jobs(_Timed):
         tracemalloc.stop()
         return peak
 
-    def track_times_faster_than_fastest_peer(self, case):
-        rivals = self.race.peers | self.race.approximate
-        peers = [raced(peer, 0.1)[1] for name, peer in rivals.items() if not name.endswith(INEXACT)]
-        return min(peers) / seconds(self.race.ours)
+    track_peak_memory.unit = "bytes"
 
-    track_peak_memory.unit, track_times_faster_than_fastest_peer.unit = "bytes", "ratio"
+
+class Peers:
+    """The peers of the other groups take minutes, and are left to the scoreboard."""
+
+    params, param_names, timeout = (cases.GROUPS["main"] + cases.GROUPS["index"],), ("case",), 300
+
+    def track_times_faster_than_fastest_peer(self, case):
+        race = _warm_race(case)
+        peers = [raced(peer, 0.1)[1] for name, peer in race.peers.items() if not name.endswith(INEXACT)]
+        return min(peers) / seconds(race.ours)
+
+    track_times_faster_than_fastest_peer.unit = "ratio"
 
 
 class Threads:
