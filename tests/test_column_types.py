@@ -184,7 +184,7 @@ def test_gower_in_format_1_keeps_its_answers():
     assert_allclose(model.transform(frame)[:, 0], [0.25 / 3, 2 / 3, 2.75 / 3])
 
 
-ROWS = [[0.0, 0], [3, 4]]
+ROWS = [[0.0, 0.0], [3.0, 4.0]]
 VECTOR_COLUMNS = [
     pd.Series(ROWS),
     pd.Series(list(map(tuple, ROWS))),

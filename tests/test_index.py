@@ -178,7 +178,7 @@ KINDS = {
 def test_every_kind_of_record(Y, X, metric):
     index = nf.Index(Y, metric)
     assert_as_the_functions(index, X, Y, metric=metric)
-    first = X.iloc[0] if hasattr(X, "iloc") else X[[0]].toarray()[0] if sparse.issparse(X) else X[0]
+    first = X.iloc[0] if hasattr(X, "iloc") else X.toarray()[0] if sparse.issparse(X) else X[0]
     assert index.nearest(first) == tuple(each[0] for each in index.nearest(X))
     if not callable(metric):
         stored = pickle.dumps(index)

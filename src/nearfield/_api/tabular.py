@@ -1,6 +1,7 @@
 """Results that are small tables: as text, as a notebook's table, and as a data frame."""
 
 import html
+import zoneinfo
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,12 @@ from nearfield._types import Library
 _LEVELS_SHOWN = 3
 
 
+def _without_pytz(cell: Any) -> Any:
+    """pandas 2 gives times in its zones, which polars cannot always read."""
+    zone = getattr(getattr(cell, "tzinfo", None), "zone", None)
+    return cell.astimezone(zoneinfo.ZoneInfo(zone)) if zone else cell
+
+
 def frame_of(columns: Mapping[Any, Any], library: str) -> Any:
     """Cells of several types, and dicts, stay the objects that they are."""
     frames = imported(one_of(library, "library", "pandas", "polars"))
@@ -23,7 +30,7 @@ def frame_of(columns: Mapping[Any, Any], library: str) -> Any:
             return np.asarray(cells)
         if frames.__name__ == "pandas":
             return list(cells)
-        cells = [None if is_missing(cell) else _plain(cell) for cell in cells]
+        cells = [None if is_missing(cell) else _without_pytz(_plain(cell)) for cell in cells]
         kinds = {type(cell) for cell in cells if cell is not None}
         if kinds == {int, float}:
             return [cell if cell is None else float(cell) for cell in cells]
