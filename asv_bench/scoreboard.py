@@ -18,6 +18,8 @@ from benchmarks.peers import INEXACT
 from benchmarks.timing import raced, seconds
 from tqdm import tqdm
 
+from nearfield._runtime.options import thread_count
+
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt",
@@ -54,7 +56,7 @@ def score(case):
 
 
 def _on_avx2(chosen):
-    os.environ.update(AVX2)
+    os.environ.update(AVX2, OMP_NUM_THREADS=str(thread_count()))  # or a worker would take one thread
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return list(pool.map(score, chosen))
 
