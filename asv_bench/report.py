@@ -100,7 +100,8 @@ def _chart(scores, path):
     figure = Figure((8, 1 + len(scores) / 4.5), layout="constrained")
     axes, cases = figure.subplots(), [score.case for score in scores]
     bars = axes.barh(cases, [score.ratio - 1 for score in scores], left=1, height=0.7, color="#2b6cb0")
-    axes.bar_label(bars, [f"{_times(score.ratio)} {score.fastest}" for score in scores], padding=3, fontsize=8)
+    labels = [f"{_times(score.ratio)} {score.fastest}" for score in scores]
+    axes.bar_label(bars, labels, padding=3, fontsize=8, bbox={"color": "white", "pad": 0})
     axes.axvline(TARGET, color="0.4", linestyle=":", zorder=0)
     axes.set(xscale="log", xlim=(1, 12 * scores[-1].ratio), xlabel="The fastest peer's time over nearfield's")
     axes.margins(y=0.01)
