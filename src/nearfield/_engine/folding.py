@@ -11,8 +11,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from nearfield._codegen.control import Cell, Pointer, loop, loop_while, only_where, when
-from nearfield._codegen.symbolic import Value, constant, greater, integer, lesser, rehearsing, where
+from nearfield._codegen.control import Cell, Pointer, loop, loop_while, on_stack, only_where, when
+from nearfield._codegen.symbolic import INT64, Value, constant, greater, integer, lesser, rehearsing, where
 from nearfield._engine.formula import Formula, Given
 from nearfield._runtime.tuning import CHUNK_COLUMNS
 
@@ -92,7 +92,9 @@ class Evaluation:
         starts = self.starts(term, count)
         totals = [[Cell(start) for start in starts] for _ in pairs]
         flat = [cell for cells in totals for cell in cells]
-        earlier = [Cell(Value(cell.value.wide.node.type(ir.Undefined))) for cell in flat]
+        # Earlier chunks' totals take turns between two places in memory. In a Cell, or in one place, LLVM would carry
+        # them in registers round every outer loop, even where rows are too short to need them.
+        earlier = [on_stack(cell.value.wide.element, 2 * (count or 1)) for cell in flat]
         first = Cell(0)
         with loop_while(lambda: first.value < self.columns):
             for cell, start in zip(flat, starts * len(pairs), strict=True):
@@ -106,9 +108,12 @@ class Evaluation:
                     for cell, value in zip(cells, terms, strict=True):
                         cell.value = combine(cell.value, value)
             with when(self.columns > CHUNK_COLUMNS, likely=False):
-                for cell, wide in zip(flat, earlier, strict=True):
-                    wide.value = where(first.value == 0, cell.value.wide, combine(wide.value, cell.value.wide))
-                    cell.value = wide.value.to(cell.value.element)
+                turn = (first.value & CHUNK_COLUMNS != 0).to(INT64) * (count or 1)
+                for cell, places in zip(flat, earlier, strict=True):
+                    own = cell.value.wide
+                    wide = where(first.value == 0, own, combine((places + turn).load(count), own))
+                    (places + ((count or 1) - turn)).store(wide)
+                    cell.value = wide.to(cell.value.element)
             first.value = first.value + CHUNK_COLUMNS
         return [[cell.value for cell in cells] for cells in totals]
 

@@ -31,7 +31,7 @@ def _if_known(**options: bool) -> dict[str, bool]:
 
 
 def _lean_pipeline() -> dict[str, Any]:
-    """Numba optimises each function alone, and then again with the rest. Once gives the same code, sooner.
+    """Numba optimises each function alone, and then again with the rest. Once takes a tenth less time.
 
     If a name here is gone, or no longer used, compiling only takes longer.
     """

@@ -52,7 +52,7 @@ TILE_ROWS = _REGISTERS // 4
 """Rows that meet a panel at once. Their totals take half the registers."""
 
 CHUNK_COLUMNS = 128
-"""Columns in one partial sum. This fixes the order of summation, and so the last bits of every result."""
+"""Columns in one partial sum: a power of 2. It fixes the order of summation, and so the last bits of every result."""
 
 SWEEP_ROWS = 64
 """Rows whose totals a search holds at once, in L1. At most 64: a bit of one word stands for each."""
