@@ -15,6 +15,7 @@ from nearfield._metrics.angular import Cosine, angular_measure
 from nearfield._metrics.base import Named
 from nearfield._reductions.nearest import empty_lists, nearest_reduction
 from nearfield._runtime.compiler import helper
+from nearfield._search.tree.choice import TreeChoice
 
 rng = np.random.default_rng(0)
 NARROW, WIDE = rng.normal(size=(6000, 2)), rng.normal(size=(3000, 256)).astype(np.float32)
@@ -39,6 +40,14 @@ def test_single_linkage_goes_through_the_tree(tree_visits):
     expected = theirs.AgglomerativeClustering(linkage="single", compute_distances=True).fit(NARROW).distances_
     assert_allclose(cluster.linkage(NARROW)[:, 2], expected, rtol=1e-12)
     assert set(tree_visits) == {"Lists", "Foreign"}
+
+
+def test_a_fit_seldom_tries_a_refused_tree_again(monkeypatch):
+    trials = []
+    monkeypatch.setattr(TreeChoice, "_pays", lambda self, records, k, *times: bool(trials.append(k)))
+    X = np.random.default_rng(0).normal(size=(30_000, 48))
+    assert cluster.KMeans(200, init=X[:200], max_iter=20, tol=0).fit(X).n_iter_ == 20
+    assert 2 <= len(trials) <= 12
 
 
 @pytest.mark.parametrize("name", [*SEARCHES, "KMeans"])

@@ -1,6 +1,7 @@
 """Whether a tree pays. That depends on the data's own dimension and not on the width, so it is tried on samples."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -77,6 +78,7 @@ class TreeChoice:
     def __init__(self, table: Table, measure: Any, plain: Callable[[], Route], asking: "TreeChoice | None") -> None:
         self._table, self._measure, self._plain, self._asking = table, measure, plain, asking
         self.count, self._verdicts = int(table.shape[0]), dict[tuple[int, int, bool], bool]()
+        self._refusals: Counter[tuple[int, ...]] = asking._refusals if asking else Counter()
 
     @property
     def _sample(self) -> Array:
@@ -156,13 +158,17 @@ class TreeChoice:
         if (job := (k, count.bit_length(), in_any_order)) not in self._verdicts:
             is_arranged = self._asking or records is self._table or count < self.count / 8
             most_ns = rival_ns - self._building_ns / count - (0 if is_arranged else sorting_ns(self._measure, count))
-            self._verdicts[job] = most_ns > tuning.PANEL_WALK_NS and self._pays(
+            # The tables that the same records ask about are much alike, so each refusal doubles the wait for a trial.
+            refusals = self._refusals[self.count, *job]
+            is_due = most_ns > tuning.PANEL_WALK_NS and refusals & (refusals + 1) == 0
+            self._verdicts[job] = is_due and self._pays(
                 records,
                 k or _USUAL_K,
                 lambda route: min(route.alone_ns, route.together_ns(count) if in_any_order else math.inf),
                 most_ns,
                 _AT_RISK * count * rival_ns,
             )
+            self._refusals[self.count, *job] = 0 if self._verdicts[job] else refusals + 1
         return self.route if self._verdicts[job] else None
 
     def to_keep(self, room: float, rival_ns: float) -> ThroughTree | None:
