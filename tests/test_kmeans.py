@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import each_dtype, problem
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 from sklearn import cluster as sklearn_cluster
 from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.exceptions import ConvergenceWarning
@@ -172,6 +172,27 @@ def test_fuzzy_steps_against_the_textbook(m):
     assert model.score(X, sample_weight=weights) == pytest.approx(-model.inertia_)
     squared = FuzzyCMeans(3, m=m, metric="sqeuclidean", init=start, max_iter=5, tol=0).fit(X, sample_weight=weights)
     assert_allclose(squared.cluster_centers_, final, rtol=1e-12)
+
+
+@each_dtype
+@pytest.mark.parametrize("count", [300, 30_000])
+@pytest.mark.parametrize(("m", "far"), [(1.1, 1e4), (1.1, 1e30), (100, 0.5), (1000, 0.5)])
+def test_fuzzy_centres_move_where_their_shares_underflow(dtype, count, m, far):
+    X = np.random.default_rng(0).random((count, 2)).astype(dtype)
+    start = np.array([[0.2, 0.3], [0.7, 0.1], [0.4, far]], dtype)
+    logs = special.log_softmax(-2 / (m - 1) * np.log(np.linalg.norm(X[:, None] - start.astype(float), axis=2)), axis=1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = FuzzyCMeans(3, m=m, init=start, max_iter=1).fit(X)
+    # A centre is its start and a move, so it is no more exact than the start.
+    tolerance = 1e-4 if dtype == np.float32 else 1e-11
+    assert_allclose(model.cluster_centers_, special.softmax(m * logs, axis=0).T @ X, rtol=tolerance, atol=far * 1e-13)
+
+
+@pytest.mark.parametrize("kind", [KMeans, FuzzyCMeans])
+def test_sums_beyond_float64_are_refused(kind):
+    X = np.random.default_rng(1).random((300, 2)) * 2.0**1022
+    with pytest.raises(ValueError, match="Scale X down"):
+        kind(3, init=X[:3]).fit(X)
 
 
 def test_the_fuzzifier_is_two_only_where_that_is_safe():

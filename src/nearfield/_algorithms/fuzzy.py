@@ -44,11 +44,29 @@ def fuzzy_means(
             raise records.undefined(block.start + row)
         return distances, shares
 
+    @np.errstate(all="ignore")
+    def log_shares_of(block: slice) -> Array:
+        """log u = log (the greatest u) + q (log (the least d) - log d), which cannot underflow."""
+        lengths, shares = (np.log(each, dtype=np.float64) for each in shares_of(block))
+        least = lengths.min(axis=1, keepdims=True)
+        return np.where(least > -np.inf, shares.max(axis=1, keepdims=True) + q * (least - lengths), shares)
+
+    def summed(shares: Callable[[slice], Array]) -> Array:
+        return threads.total(lambda block: means.soft_partial(block, shares(block), m, origins), blocks)
+
+    def rescaled_sums() -> Array:
+        """A mean is the same whatever its weights' scale, so each cluster's greatest share can be brought to 1."""
+        greatest = np.nan_to_num(np.max(records.run(lambda block: log_shares_of(block).max(axis=0), blocks), axis=0))
+        with np.errstate(under="ignore"):
+            return summed(lambda block: np.exp(log_shares_of(block) - greatest).astype(measure.dtype))
+
     centers, iteration, has_ended = soft_iterations(finder, centers, max_iter, tol, q, on_zero, m)
     on_step(iteration)
     while not has_ended and iteration < max_iter:
         rows, origins = measure.rows(centers), means.origins(centers)
-        sums = threads.total(lambda block: means.soft_partial(block, shares_of(block)[1], m, origins), blocks)  # noqa: B023
+        sums = summed(lambda block: shares_of(block)[1])
+        if (means.weights_in(sums) <= means.least_soft_weight).any():
+            sums = rescaled_sums()
         old, centers = centers, means.centers(sums, None, centers)
         on_step(1)
         iteration, has_ended = iteration + 1, finder.have_settled(finder.shifts(old, centers), tol)
@@ -57,7 +75,7 @@ def fuzzy_means(
     rows, ((labels,), (distances,)) = measure.rows(centers), records.nearest(centers)
     largest = np.concatenate(
         records.run(lambda block: shares_of(block)[1][np.arange(block.stop - block.start), labels[block]], blocks)
-    )
+    ).astype(np.float64)
     return Fit(centers, labels, finder.objective(slice(0, records.count), distances, largest ** (m - 1)), iteration)
 
 

@@ -208,6 +208,8 @@ class Means(Rule):
         return sums
 
     def centers(self, sums: Array, labels: Array | None, old: Array) -> Array:
+        if not np.isfinite(sums).all():
+            raise ValueError("the sums of X's columns pass the range of float64. Scale X down.")
         totals = sums[:, self._padded :][:, : self.columns if self.measure.skips_missing else 1]
         offsets = np.divide(sums[:, : self.columns], totals, out=np.zeros((len(old), self.columns)), where=totals > 0)
         if self.by_direction:
@@ -217,6 +219,12 @@ class Means(Rule):
 
     def weights_in(self, sums: Array) -> Array:
         return sums[:, self._padded : self._own_sums].max(axis=1)
+
+    @property
+    def least_soft_weight(self) -> float:
+        """Below this total, a cluster may have lost shares that matter to underflow."""
+        limits = np.finfo(self.measure.dtype)
+        return self.records.count * float(limits.tiny / limits.eps)
 
     def from_directions(self, means: Array, old: Array) -> Array:
         """Where unit rows cancel, any direction is as good as another, so the old one stays."""

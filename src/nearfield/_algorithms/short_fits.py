@@ -71,6 +71,7 @@ def _loop_kernel(dtype: np.dtype[Any], is_soft: bool) -> Kernel:
         own: Native,
         sums: Native,
         per_limit: Native,
+        least_weight: float,
         most: int,
     ) -> int:
         """Returns the iterations done, negated if the fit has not ended. `per_limit` scales a move to the tolerance."""
@@ -80,8 +81,11 @@ def _loop_kernel(dtype: np.dtype[Any], is_soft: bool) -> Kernel:
                 data(sums)[at] = 0
             changed = one_pass(addresses, rows, centers, given, own, sums)
             for cluster in range(count):
-                if changed < 0 or not sums[cluster, padded] > 0:
+                if changed < 0 or not sums[cluster, padded] > least_weight:
                     return -done
+                for column in range(columns):
+                    if not abs(sums[cluster, column]) < np.inf:
+                        return -done
             movement, has_moved = 0.0, False
             for cluster in range(count):
                 for column in range(columns):
@@ -107,7 +111,7 @@ def _loop_kernel(dtype: np.dtype[Any], is_soft: bool) -> Kernel:
         else [lists.numba_job, types.intp, array_type(_INDEX, 1, writable=True)]
     )
     arguments = types.UniTuple(types.intp, 5), array_type(dtype), rows, given, types.Tuple(own), reals
-    return kernel(iterate, (*arguments, array_type(FLOAT64, 1), types.intp))
+    return kernel(iterate, (*arguments, array_type(FLOAT64, 1), types.float64, types.intp))
 
 
 def _is_short(finder: CenterFinder, clusters: int) -> bool:
@@ -127,7 +131,8 @@ def _iterated(
     centers, origins = np.array(centers, measure.dtype, order="C"), means.origins(centers)
     given = measure.parameters, np.ascontiguousarray(records.relative_weights()), origins, scratch(measure.columns + 3)
     iterate, most = _loop_kernel(measure.dtype, is_soft), min(max_iter, _MOST_ITERATIONS)
-    done = iterate(addresses, records.all_rows, centers, given, own, means.empty_sums(origins), per_limit, most)
+    sums, least_weight = means.empty_sums(origins), means.least_soft_weight if is_soft else 0.0
+    done = iterate(addresses, records.all_rows, centers, given, own, sums, per_limit, least_weight, most)
     return Progress(centers, abs(done), done > 0 or -done == max_iter)
 
 

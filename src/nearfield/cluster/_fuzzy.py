@@ -139,4 +139,4 @@ class FuzzyCMeans(Centered):
 
     @np.errstate(under="ignore")
     def _objective(self, X: Any, weights: Array) -> Fraction:
-        return super()._objective(X, weights * self.membership(X).max(axis=1) ** (self.m_ - 1))
+        return super()._objective(X, weights * self.membership(X).max(axis=1).astype(float) ** (self.m_ - 1))
