@@ -17,6 +17,13 @@ def assert_no_swap_helps(model, distances, weights):
         assert (weights @ np.minimum(distances[:, weights > 0], rest[:, None])).min() >= model.inertia_ * (1 - 1e-11)
 
 
+@pytest.mark.parametrize("clusters", [1, 3])
+def test_distances_whose_sum_would_overflow(clusters):
+    X = np.random.default_rng(1).random((300, 2))
+    small, large = (KMedoids(clusters, random_state=0).fit(X * scale) for scale in (1, 2.0**1022))
+    assert_array_equal(large.medoid_indices_, small.medoid_indices_)
+
+
 @pytest.mark.sweep
 @each_metric
 def test_a_local_optimum_under_every_metric(metric):

@@ -27,6 +27,11 @@ _PARTS, _FEWEST_PARTED = 2, 4096
 _LEAST_GAIN = 1e-12  # of the loss; less is rounding
 
 
+def _summable(weights: Array) -> Array:
+    """Scaled to a total under 1/2, so that no weighted sum of distances overflows."""
+    return np.ldexp(weights / weights.max(), -1 - len(weights).bit_length())
+
+
 class _Medoids:
     """`records` measure from a record to a medoid, and `reverse` from a medoid to a record."""
 
@@ -35,7 +40,7 @@ class _Medoids:
         require_room(
             2 * 8 * _BATCH * len(rows), f"the tables of swaps for {len(rows):,} medoids", "Use fewer clusters."
         )
-        self.weights = records.weights / records.weights.max()
+        self.weights = _summable(records.weights)
         self.index, self.distance = records.nearest(records.take(rows), 2)
         self.is_free = self.weights > 0
         self.is_free[rows] = False
@@ -123,9 +128,10 @@ def medoid_fit(records: Records, rows: Array, iterations: int) -> Fit:
 
 def medoid_of(records: Records) -> int:
     """The record with the least weighted sum of distances to all."""
+    weights = _summable(records.weights)
 
     def costs(block: slice) -> Array:
-        return np.nansum(records.measure.block(records.rows(block), records.all_rows)[0] * records.weights, axis=1)
+        return np.nansum(records.measure.block(records.rows(block), records.all_rows)[0] * weights, axis=1)
 
     blocks = row_blocks(records.count, records.count * records.measure.pair_ns, 24 * records.count)
     return int(np.concatenate(records.run(costs, blocks)).argmin())
