@@ -1,4 +1,4 @@
-"""Every tuning number, derived from the features of the CPU that Numba compiles for."""
+"""The sizes and costs of the machine, derived from the features of the CPU that Numba compiles for."""
 
 import platform
 
