@@ -9,6 +9,7 @@ from test_screen import DISTORTIONS, DTYPES, assert_as_the_matrix
 
 import nearfield as nf
 from nearfield import cluster
+from nearfield._runtime import tuning
 
 HARDER = DISTORTIONS | {
     "tight cluster": lambda rng, cells: np.where(np.arange(len(cells))[:, None] % 3, cells * 1e-9, cells + 5),
@@ -110,16 +111,16 @@ def pairs_met(monkeypatch, efforts):
     """A function of a call: about how many pairs it met, on any route."""
     from nearfield._search.route import Route
 
-    sweep = Route.sweep
+    sweep, lanes = Route.sweep, tuning.PANEL_BYTES // 8  # a row is measured against a whole panel
 
     def logged(self, reduction, records, *rest):
-        efforts.append((0, records.shape[0] * self.count / 16))
+        efforts.append((0, records.shape[0] * self.count / lanes))
         return sweep(self, reduction, records, *rest)
 
     def count(call):
         efforts.clear()
         call()
-        return sum(32 * steps + 16 * rows for steps, rows in efforts)
+        return sum(32 * steps + lanes * rows for steps, rows in efforts)
 
     monkeypatch.setattr(Route, "sweep", logged)
     monkeypatch.setattr("nearfield._search.screen.route.is_worth_screening", lambda *sizes: False)
