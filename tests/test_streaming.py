@@ -62,6 +62,16 @@ def test_kmeans_needs_no_memory_for_each_record_but_its_label(metric, init, weig
     assert peak - model.labels_.nbytes < 4 * count
 
 
+def test_a_search_needs_no_memory_for_each_record():
+    X = np.zeros((8_000_000, 1), np.float32)
+    nf.nearest(X[:1000], X[:2])
+    tracemalloc.start()
+    found = nf.nearest(X, X[:2])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - found.index.nbytes - found.distance.nbytes < len(X) / 4
+
+
 def test_membership_into_a_memory_map(tmp_path):
     out = np.memmap(tmp_path / "out", np.float64, "w+", shape=(20, 3))
     assert nf.membership(SMALL, SMALL[:3], out=out) is out

@@ -84,13 +84,15 @@ def each_block(
 
 def reduce(records: Table, others: Searched, reduction: Reduction, job: Job, **scope: Any) -> int:
     """Do a job, in a `Scope`. Returns 1 if a distance may not have been finite."""
-    lock, has_results = threading.Lock(), np.zeros(records.shape[0] * bool(reduction.merge), bool)
+    lock, has_results = threading.Lock(), None
 
     def visit(rows: slice | Array, sweep: Sweep, is_whole: bool) -> int:
+        nonlocal has_results
         own = reduction.of_records(job, rows, afresh=not is_whole)
         flag = sweep(own)
         if not is_whole and reduction.merge:
             with lock:
+                has_results = np.zeros(records.shape[0], bool) if has_results is None else has_results
                 reduction.merge(reduction.of_records(job, rows), own, has_results[rows])
                 has_results[rows] = True
         elif not isinstance(rows, slice):
