@@ -100,9 +100,9 @@ class Pointer:
                         start.store(low)
                     value, start = where(valid & half != 0, high, low), start + (valid & half)
 
-    def prefetch(self) -> None:
-        """Start fetching this address, which need not be valid."""
-        call_llvm("prefetch.p0", ir.VoidType(), self._to(ir.IntType(8)), INT32(0), INT32(3), INT32(1))
+    def prefetch(self, level: int = 1) -> None:
+        """Start fetching this address, which need not be valid, into that level of cache."""
+        call_llvm("prefetch.p0", ir.VoidType(), self._to(ir.IntType(8)), INT32(0), INT32(4 - level), INT32(1))
 
 
 def at_address(address: Value, element: Any) -> Pointer:

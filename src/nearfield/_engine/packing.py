@@ -73,7 +73,7 @@ def _emit_pack(rows: Pointer, row_step: Value, column_step: Value, count: Value,
 
             def put(at: Value, column: Value) -> None:
                 # The CPU's own prefetcher loses track of rows read side by side, so walk ahead in order.
-                (ahead + at * rows.register_lanes).prefetch()
+                (ahead + at * rows.register_lanes).prefetch(level=2)
                 (target + at * size).store(column)
 
             transpose_strip(strip, width, put)
