@@ -156,11 +156,14 @@ def own_distances(records: Table, measure: Measure) -> Array:
 
 def with_self_first(lists: Lists, own: Array, allowed: Array | None, first_row: int = 0) -> Lists:
     """Move each record's own row to the front of its list, in place, unless it is not `allowed`."""
-    for block in row_blocks(len(own), 0, 32 * len(lists.index)):
-        rows = np.arange(block.start, block.stop) + first_row
-        moves = np.ones(len(rows), bool) if allowed is None else allowed[rows]
-        gives_way = moves & (np.cumsum(lists.index[:-1, block] == rows, axis=0) == 0)
-        for ranks, first in zip(lists, (rows, own[block]), strict=True):
-            ranks[1:, block] = np.where(gives_way, ranks[:-1, block], ranks[1:, block])
-            ranks[0, block] = np.where(moves, first, ranks[0, block])
+    rows = np.arange(first_row, first_row + len(own))
+    moves = np.ones(len(own), bool) if allowed is None else allowed[rows]
+    behind = np.flatnonzero(moves & (lists.index[0] != rows))  # few, unless many rows are equal
+    for block in row_blocks(len(behind), 0, 32 * len(lists.index)):
+        records = behind[block]
+        gives_way = np.cumsum(lists.index[:-1, records] == rows[records], axis=0) == 0
+        for ranks in lists:
+            ranks[1:, records] = np.where(gives_way, ranks[:-1, records], ranks[1:, records])
+    for ranks, first in zip(lists, (rows, own), strict=True):
+        np.copyto(ranks[0], first, where=moves)
     return lists
